@@ -1,0 +1,1 @@
+"""Shared presets, and config scripts for plain Gymnasium tasks."""

@@ -1,0 +1,92 @@
+"""Types of the compiled module. B roots, N leaves, E encoded entries of the joint action."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+_Array = NDArray[Any]
+# action [B, dimensions], target [B, 2, slot width], value [B], gain [B]
+_Results = tuple[_Array, _Array, _Array, _Array]
+
+RAW_ACTION_LIMIT: float
+MEAN_LIMIT: float
+
+class _Slot(Protocol):
+    @property
+    def width(self) -> int: ...
+    @property
+    def factors(self) -> Sequence[int]: ...
+
+class Forest:
+    """Trees whose leaves the caller evaluates. One thread at a time may use a forest."""
+
+    def __init__(self, slots: Sequence[_Slot], settings: object, capacity: int) -> None: ...
+    def reset(
+        self,
+        policy: _Array,  # [B, 2, E] locations and deviations
+        value: _Array,  # [B]
+        slot: _Array,  # [B] the slot that each root decides
+        present: _Array,  # [B, E] entries that are not padding
+        legal: _Array,  # [B, E] entries allowed at the root
+        seed: _Array,  # [B]
+    ) -> None: ...
+    def next_wave(self) -> tuple[_Array, _Array, _Array]:
+        """Parent nodes [N], new nodes [N] and the actions between them [N, E]; N is 0 at the end."""
+    def backup(self, reward: _Array, discount: _Array, value: _Array, policy: _Array) -> None: ...
+    def summarise(self) -> _Results: ...
+    def nodes(self, root: int) -> list[tuple[int, int, float, float]]:
+        """(parent, visits, value sum, q) of each node, in the order of expansion."""
+
+class Mlp:
+    def __init__(self, sizes: Sequence[int]) -> None: ...
+    def load(self, parameters: _Array) -> None:
+        """Packs the weights for a Network that holds this MLP."""
+    def forward(self, parameters: _Array, x: _Array, record: bool = False) -> tuple[_Array, _Array]:
+        """The output and, if `record`, the tape that `backward` needs."""
+    def backward(
+        self, parameters: _Array, x: _Array, tape: _Array, y_gradient: _Array, to_input: bool
+    ) -> tuple[_Array, _Array | None]:
+        """Gradients of the parameters and, if `to_input`, of x."""
+
+class Network:
+    def __init__(
+        self,
+        slots: Sequence[_Slot],
+        *,
+        dynamics: Mlp,
+        value: Mlp,
+        policy: Mlp,
+        value_bins: Sequence[float],
+        reward_bins: Sequence[float],
+        discount: float,
+        min_deviation: float,
+        max_deviation: float,
+        lstm: Mlp | None = None,
+        prefix: Mlp | None = None,
+        prefix_horizon: int = 1,
+    ) -> None: ...
+    def recurrent_inference(
+        self, state: _Array, action: _Array
+    ) -> tuple[_Array, _Array, _Array, _Array, _Array]:
+        """Next state, reward, discount, value and policy, as the compiled search computes them."""
+
+class Searcher:
+    def __init__(self, slots: Sequence[_Slot], settings: object, threads: int = 1) -> None: ...
+    def search(
+        self,
+        network: Network,
+        latent: _Array,
+        slot: _Array,
+        present: _Array,
+        legal: _Array,
+        seed: _Array,
+    ) -> _Results: ...
+
+def two_hot_loss(logits: _Array, bins: _Array, target: _Array) -> tuple[_Array, _Array, _Array]:
+    """Each row's loss, its predicted mean, and the loss's gradient by the logits."""
+
+def available_kernels() -> list[str]:
+    """The instruction sets that this processor runs, the one in use by default first."""
+
+def use_kernels(name: str) -> None: ...

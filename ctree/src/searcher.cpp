@@ -1,0 +1,94 @@
+// Whole searches in compiled code: blocks of roots, shared out over threads.
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <stdexcept>
+
+#include "network.hpp"
+
+namespace ctree {
+
+// What one thread works in.
+struct Searcher::Lane {
+  Lane(const ActionLayout& layout, const Settings& settings, int roots)
+      : forest(layout, settings, roots),
+        reward(forest.max_wave()),
+        discount(forest.max_wave()),
+        value(forest.max_wave()),
+        policy(size_t{2} * forest.max_wave() * layout.width) {}
+
+  Forest forest;
+  Floats reward, discount, value, policy;
+  Floats states;  // [nodes, state_size]
+  Floats wave;    // [max_wave, state_size]
+};
+
+Searcher::Searcher(const ActionLayout& layout, const Settings& settings, int threads)
+    : layout_(layout), settings_(settings) {
+  if (threads < 1 || threads > 1024) throw std::invalid_argument("threads must be from 1 to 1,024");
+  // Enough leaves a wave to pay for reading the weights, few enough trees to stay in the cache.
+  const bool wide_waves = settings.halving && settings.candidates > 1;
+  block_roots_ = wide_waves ? kBlockRows : 2 * kBlockRows;
+  for (int i = 0; i < threads; ++i)
+    lanes_.push_back(std::make_unique<Lane>(layout, settings, block_roots_));
+}
+
+Searcher::~Searcher() = default;
+
+void Searcher::search(const Network& network, const float* latent, const Roots& roots,
+                      const Results& results) {
+  const int lanes = std::clamp(roots.count, 1, static_cast<int>(lanes_.size()));
+  const int block = std::min(block_roots_, (roots.count + lanes - 1) / lanes);
+  std::atomic<int> next{0};
+  const auto work = [&](int lane) {
+    Inference inference(network, layout_);
+    for (int first; (first = next.fetch_add(block)) < roots.count;)
+      search_block(*lanes_[lane], inference, network, latent, roots, results, first,
+                   std::min(block, roots.count - first));
+  };
+  std::vector<std::future<void>> others;
+  for (int lane = 1; lane < lanes; ++lane)
+    others.push_back(std::async(std::launch::async, work, lane));
+  work(0);
+  for (std::future<void>& other : others) other.get();
+}
+
+void Searcher::search_block(Lane& lane, Inference& inference, const Network& network,
+                            const float* latent, const Roots& roots, const Results& results,
+                            int first, int count) {
+  Forest& forest = lane.forest;
+  const size_t size = network.state_size(), latent_size = network.latent_size();
+  const size_t width = layout_.width, per_tree = forest.nodes_per_tree();
+  lane.states.resize(std::max(lane.states.size(), count * per_tree * size));
+  lane.wave.resize(forest.max_wave() * size);
+  latent += first * latent_size;
+  for (int root = 0; root < count; ++root) {
+    float* state = &lane.states[root * per_tree * size];
+    std::fill(std::copy_n(latent + root * latent_size, latent_size, state), state + size, 0.0f);
+  }
+  // Halving reads a continuous root's value only when there is nothing to simulate.
+  const bool needs_value = !settings_.halving || settings_.simulations == 0 || layout_.max_factors;
+  std::fill_n(lane.value.begin(), count, 0.0f);
+  inference.predict(latent, latent_size, count, needs_value ? lane.value.data() : nullptr,
+                    lane.policy.data());
+  forest.reset({count, lane.policy.data(), lane.value.data(), roots.slot + first,
+                roots.present + first * width, roots.legal + first * width, roots.seed + first});
+
+  while (const int leaves = forest.next_wave()) {
+    for (int i = 0; i < leaves; ++i)
+      std::copy_n(&lane.states[forest.parents()[i] * size], size, &lane.wave[i * size]);
+    inference.advance(lane.wave.data(), forest.actions(), leaves, lane.reward.data(),
+                      lane.discount.data());
+    float* policy = forest.last_wave() ? nullptr : lane.policy.data();
+    inference.predict(lane.wave.data(), size, leaves, lane.value.data(), policy);
+    for (int i = 0; policy && i < leaves; ++i)
+      std::copy_n(&lane.wave[i * size], size, &lane.states[forest.leaves()[i] * size]);
+    forest.backup(lane.reward.data(), lane.discount.data(), lane.value.data(), policy);
+  }
+  const size_t at = first;
+  forest.summarise({results.action + at * layout_.max_dimensions,
+                    results.target + at * 2 * layout_.max_slot_width, results.value + at,
+                    results.gain + at});
+}
+
+}  // namespace ctree
