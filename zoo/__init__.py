@@ -1,0 +1,1 @@
+"""Adapters and config scripts, one folder for each family of environments."""

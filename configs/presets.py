@@ -1,0 +1,56 @@
+"""Named sets of options, chosen with `preset`. Options that the user gives override them."""
+
+from typing import Any
+
+PRESETS: dict[str, dict[str, Any]] = {
+    # The options' own defaults: the strongest recipe measured on two CPU cores.
+    "default": {},
+    # Sampled MuZero's search with EfficientZero's model and targets, at a size that suits a CPU.
+    "published": {
+        "policy.search_rule": "puct",
+        "policy.num_simulations": 50,
+        "policy.model.num_of_sampled_actions": 20,
+        "policy.model.value_prefix": True,
+        "policy.consistency": "simsiam",
+        "policy.use_priority": True,
+        "policy.value_target": "n_step",
+        "policy.fresh_env_steps": 30_000,
+        "policy.num_unroll_steps": 5,
+        "policy.td_steps": 5,
+        "policy.unroll_decay": 1.0,
+        "policy.ssl_loss_weight": 2.0,
+    },
+    # A larger model and batch, for `device=cuda`.
+    "gpu": {
+        "env.collector_env_num": 50,
+        "policy.model.hidden_size": 512,
+        "policy.model.latent_state_dim": 128,
+        "policy.model.num_of_sampled_actions": 16,
+        "policy.batch_size": 1024,
+        "policy.replay_ratio": 0.25,
+        "policy.learning_rate": 3e-4,
+    },
+    # Runs every part in seconds and in one process, so that a debugger reaches the environment.
+    "debug": {
+        "max_env_step": 1000,
+        "env.collector_env_num": 4,
+        "eval.episodes": 2,
+        "eval.every_env_steps": 1000,
+        "log.every_env_steps": 200,
+        "workers.count": 0,
+        "policy.game_segment_length": 10,
+        "policy.model.hidden_size": 32,
+        "policy.model.latent_state_dim": 16,
+        "policy.batch_size": 32,
+        "policy.train_start_after_envsteps": 80,
+    },
+}
+
+# Where IPPO and MAPPO start from, under any preset.
+PPO_DEFAULTS: dict[str, Any] = {
+    "policy.discount_factor": 0.99,
+    "policy.learning_rate": 5e-4,
+    "policy.game_segment_length": 100,
+    "policy.model.hidden_size": 128,
+    "policy.value_loss_weight": 1.0,
+}

@@ -1,0 +1,1 @@
+"""Game segments, replay, targets and reanalysis."""

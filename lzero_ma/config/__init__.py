@@ -1,0 +1,1 @@
+"""Options in, frozen and checked dataclasses out."""

@@ -1,0 +1,125 @@
+"""From what the user gave, through the presets, to one Config."""
+
+import ast
+import dataclasses
+import json
+from collections.abc import Iterable, Mapping
+from functools import reduce
+from typing import Any
+
+from lzero_ma.config.option import brief
+from lzero_ma.config.schema import OPTIONS, Config
+from lzero_ma.configs.presets import PPO_DEFAULTS, PRESETS
+from lzero_ma.errors import InputError, nearest
+
+_GROUPS = {key.rsplit(".", depth)[0] for key in OPTIONS for depth in range(1, key.count(".") + 1)}
+_DICT_KEYS = [key for key, option in OPTIONS.items() if isinstance(option.default, dict)]
+
+
+def flatten(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested and dotted keys alike as dotted ones. Every key is an option or an entry of one."""
+    if not isinstance(options, Mapping):
+        raise InputError(f"{prefix[:-1] or 'options'} must be a dict, not {brief(options)}")
+    flat: dict[str, Any] = {}
+    for name, value in options.items():
+        key = f"{prefix}{name}"
+        if key in _GROUPS:
+            found = flatten(value, key + ".")
+        elif key in OPTIONS or _dict_key_of(key):
+            found = {key: value}
+        else:
+            raise InputError(f"unknown option {brief(key)}; did you mean {_nearest_key(key)!r}?")
+        for twice in found.keys() & flat.keys():
+            raise InputError(f"{twice} is given twice")
+        flat |= found
+    return flat
+
+
+def parse_value(text: str) -> Any:
+    """A command-line value: JSON or a Python literal, and otherwise text."""
+    for parse in (json.loads, ast.literal_eval):
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    return text
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`--set KEY=VALUE` arguments as options; of two for one key, the later holds."""
+    options: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise InputError(f"--set takes KEY=VALUE, not {brief(assignment)}")
+        options |= flatten({key.strip(): parse_value(text.strip())})
+    return options
+
+
+def resolve(*layers: Mapping[str, Any]) -> Config:
+    """The Config for these options; a later layer overrides an earlier one."""
+    given: dict[str, Any] = {}
+    for layer in layers:
+        # Whole dicts come first, so that an entry given beside one goes into it.
+        for key, value in sorted(flatten(layer).items(), key=lambda item: item[0] not in OPTIONS):
+            if owner := _dict_key_of(key):
+                key, value = owner, {**given.get(owner, {}), key[len(owner) + 1 :]: value}
+            given[key] = OPTIONS[key].check(value)
+    is_ppo = given.get("policy.type") in ("ippo", "mappo")
+    preset = PRESETS[given.get("preset", "default")]
+    if is_ppo and given.get("preset") == "published":
+        raise InputError("the published preset is the planner's; it has no meaning for PPO")
+    config = from_flat({**(PPO_DEFAULTS if is_ppo else {}), **preset, **given})
+    for key, value in given.items():
+        unmet = unmet_condition(config, key)
+        if unmet and value != OPTIONS[key].default:
+            raise InputError(f"{key} has no effect unless {unmet}")
+    return config
+
+
+def unmet_condition(config: Config, key: str) -> str | None:
+    """Why the option `key` has no effect under `config`, if it has none."""
+    for other, values in OPTIONS[key].when.items():
+        if value_of(config, other) not in values:
+            return f"{other} is {' or '.join(map(str, values))}"
+    return None
+
+
+def value_of(config: Config, key: str) -> Any:
+    return reduce(getattr, key.split("."), config)
+
+
+def to_flat(config: Config) -> dict[str, Any]:
+    return {key: value_of(config, key) for key in OPTIONS}
+
+
+def from_flat(values: Mapping[str, Any]) -> Config:
+    """A Config with these values, each checked, and defaults for the rest."""
+    checked = {key: OPTIONS[key].check(value) for key, value in flatten(values).items()}
+    return _build(Config, "", checked)
+
+
+def replace(config: Config, changes: Mapping[str, Any]) -> Config:
+    return from_flat({**to_flat(config), **changes})
+
+
+def _build(kind: Any, prefix: str, values: Mapping[str, Any]) -> Any:
+    arguments = {}
+    for field in dataclasses.fields(kind):
+        key = prefix + field.name
+        if key in _GROUPS:
+            arguments[field.name] = _build(field.type, key + ".", values)
+        elif key in values:
+            arguments[field.name] = values[key]
+    return kind(**arguments)
+
+
+def _dict_key_of(key: str) -> str | None:
+    return next((owner for owner in _DICT_KEYS if key.startswith(owner + ".")), None)
+
+
+def _nearest_key(key: str) -> str:
+    """Prefers the right name in another group to a similar name in the same one."""
+    name = key.rpartition(".")[2]
+    same_name = [known for known in OPTIONS if known.rpartition(".")[2] == name]
+    return nearest(key[:200], same_name or [*OPTIONS, *sorted(_GROUPS)])

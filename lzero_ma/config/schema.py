@@ -1,0 +1,74 @@
+"""Every option of a run. docs/options.md is generated from these declarations."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from lzero_ma.config.option import group, option, options_of
+from lzero_ma.config.policy import PolicyConfig
+from lzero_ma.configs.presets import PRESETS
+
+
+@dataclass(frozen=True)
+class EnvConfig:
+    env_id: str = option(
+        "", "A Gymnasium id, `mamujoco:Hopper-3x1` or `package.module:factory`."
+    )
+    kwargs: dict[str, Any] = option({}, "Keyword arguments of the environment.")
+    observe: str | None = option(
+        None,
+        "`state`: own observation, global state and id. `local`: own observations and id only. "
+        "None: `state` if the environment has a `state()` of at most 4,096 numbers.",
+        choices=("state", "local"),
+    )
+    teams: tuple[tuple[str, ...], ...] | None = option(
+        None, "The agents' names on each side. None: the environment's own `teams`, or a guess."
+    )
+    max_episode_steps: int = option(
+        10_000, "A time limit on top of the environment's own, so that episodes end.", 1, 10**7
+    )
+    collector_env_num: int = option(20, "Environments that collect side by side.", 1, 4096)
+
+
+@dataclass(frozen=True)
+class EvalConfig:
+    every_env_steps: int = option(20_000, "Env steps between evaluations.", 1, 10**12)
+    episodes: int = option(10, "Episodes in an evaluation.", 1, 100_000)
+    seed: int = option(
+        1_000_000, "Seed of the first of them; training never uses seeds this low.", 0, 10**9
+    )
+
+
+@dataclass(frozen=True)
+class WorkersConfig:
+    count: int = option(
+        1, "Processes that collect and reanalyse beside the learner. 0: none.", 0, 1024, free=True
+    )
+    threads: int = option(1, "Threads that each compiled search uses.", 1, 1024, free=True)
+
+
+@dataclass(frozen=True)
+class LogConfig:
+    every_env_steps: int = option(5000, "Env steps between `collect` and `learn` rows.", 1, 10**12)
+    checkpoint_minutes: float = option(2.0, "Minutes between checkpoints.", 0, 10**6, free=True)
+    progress: bool = option(True, "Show a progress bar.", free=True)
+
+
+@dataclass(frozen=True)
+class Config:
+    preset: str = option("default", "A named set of options to start from.", choices=tuple(PRESETS))
+    seed: int = option(0, "Fixes the whole run.", 0, 2**63 - 1)
+    max_env_step: int = option(
+        500_000, "Training ends with the round that reaches this.", 1, 10**12, free=True
+    )
+    max_minutes: float | None = option(
+        None, "Or after this much time, summed over resumptions.", 0, 10**7, free=True
+    )
+    device: str = option("auto", "`auto`, `cpu`, `cuda` or `cuda:N`.", free=True)
+    env: EnvConfig = group(EnvConfig)
+    policy: PolicyConfig = group(PolicyConfig)
+    eval: EvalConfig = group(EvalConfig)
+    workers: WorkersConfig = group(WorkersConfig)
+    log: LogConfig = group(LogConfig)
+
+
+OPTIONS = options_of(Config)

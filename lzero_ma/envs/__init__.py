@@ -1,0 +1,1 @@
+"""Gymnasium and PettingZoo environments in one batched form: padded arrays and masks."""

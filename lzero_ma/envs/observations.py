@@ -1,0 +1,134 @@
+"""An observation space as one flat vector: its images first, then everything else."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from lzero_ma.errors import InputError
+
+MASK_KEY = "action_mask"
+MAX_OBSERVATION_SIZE = 2**21
+
+
+@dataclass(frozen=True)
+class _Leaf:
+    path: tuple[Any, ...]  # keys and indices from the whole observation down to this part
+    space: Any
+    size: int
+    image: tuple[int, int, int] | None  # channels, height, width
+    channels_last: bool = False
+
+
+class ObservationCodec:
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        self.space = space
+        self.has_mask = isinstance(space, spaces.Dict) and MASK_KEY in space.spaces
+        leaves = list(_leaves(space, ()))
+        unmasked = [leaf for leaf in leaves if leaf.path[:1] != (MASK_KEY,)]
+        self._leaves = sorted(unmasked or leaves, key=lambda leaf: leaf.image is None)
+        self.size = sum(leaf.size for leaf in self._leaves)
+        if not 1 <= self.size <= MAX_OBSERVATION_SIZE:
+            raise InputError(
+                f"it has {self.size:,} entries; from 1 to {MAX_OBSERVATION_SIZE:,} can be used"
+            )
+        self.images = tuple(leaf.image for leaf in self._leaves if leaf.image)
+        self.fits_bytes = all(_fits_bytes(leaf.space) for leaf in self._leaves)
+
+    def least_scale(self) -> np.ndarray:
+        """[size] what normalising divides by at least, so that a rare one-hot is not blown up."""
+        scales = [_least_scale(leaf) for leaf in self._leaves]
+        return np.repeat(scales, [leaf.size for leaf in self._leaves])
+
+    def write(self, observation: Any, out: np.ndarray) -> None:
+        """Fills the start of `out`. Raises ValueError if the observation does not fit its space."""
+        start = 0
+        for leaf in self._leaves:
+            value = observation
+            try:
+                for key in leaf.path:
+                    value = value[key]
+                _write_leaf(leaf, np.asarray(value), out[start : start + leaf.size])
+            except (KeyError, IndexError, TypeError, ValueError) as error:
+                place = "".join(f"[{key!r}]" for key in leaf.path)
+                cause = f"no {error}" if isinstance(error, KeyError) else error
+                raise ValueError(
+                    f"its observation{place} does not fit {leaf.space}: {cause}"
+                ) from None
+            start += leaf.size
+
+
+def _write_leaf(leaf: _Leaf, value: np.ndarray, out: np.ndarray) -> None:
+    space = leaf.space
+    if value.dtype.kind not in "biuf":
+        raise ValueError("it holds something other than numbers")
+    if isinstance(space, spaces.Box | spaces.MultiBinary):
+        if value.size != leaf.size:
+            raise ValueError(f"it has shape {value.shape}")
+        if leaf.channels_last:
+            value = np.moveaxis(value.reshape(space.shape), -1, -3)
+        flat = value.reshape(-1)
+        out[:] = flat
+        if out.dtype == np.uint8 and value.dtype != np.uint8 and (out != flat).any():
+            raise ValueError("it holds values that are not whole numbers from 0 to 255")
+        return
+    counts = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(int)
+    index = value.reshape(len(counts)) - np.ravel(space.start).astype(int)
+    if ((index < 0) | (index >= counts) | (index % 1 != 0)).any():
+        raise ValueError(f"it is {value}")
+    out[:] = 0
+    out[np.cumsum(counts) - counts + index.astype(int)] = 1
+
+
+def _leaves(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Leaf]:
+    if isinstance(space, spaces.Dict):
+        for key, part in space.spaces.items():
+            yield from _leaves(part, (*path, key))
+    elif isinstance(space, spaces.Tuple):
+        for index, part in enumerate(space.spaces):
+            yield from _leaves(part, (*path, index))
+    elif isinstance(space, spaces.Box):
+        yield _Leaf(path, space, space.low.size, *_image_shape(space))
+    elif isinstance(space, spaces.Discrete):
+        yield _Leaf(path, space, int(space.n), None)
+    elif isinstance(space, spaces.MultiDiscrete):
+        yield _Leaf(path, space, int(space.nvec.sum(dtype=float)), None)
+    elif isinstance(space, spaces.MultiBinary):
+        yield _Leaf(path, space, int(np.prod(space.shape)), None)
+    else:
+        raise InputError(
+            f"{type(space).__name__} cannot be read; observations must be made of Box, Discrete, "
+            "MultiDiscrete, MultiBinary, Dict and Tuple"
+        )
+
+
+def _image_shape(space: spaces.Box) -> tuple[tuple[int, int, int] | None, bool]:
+    """Pixels get convolutions. Boards and other small grids are faster as plain vectors."""
+    shape = space.shape
+    if len(shape) < 2:
+        return None, False
+    channels_last = len(shape) > 2 and shape[-1] <= 4 < shape[-3]
+    height, width = shape[-3:-1] if channels_last else shape[-2:]
+    is_pixels = space.dtype == np.uint8 and (space.high == 255).all()
+    if min(height, width) < (8 if is_pixels else 32):
+        return None, False
+    return (space.low.size // (height * width), height, width), channels_last
+
+
+def _least_scale(leaf: _Leaf) -> float:
+    if leaf.image:
+        span = float(leaf.space.high.max()) - float(leaf.space.low.min())
+        return span / 4 if 0 < span <= 65_535 else 1.0
+    return 1e-8 if _is_float(leaf.space) else 0.5
+
+
+def _is_float(space: spaces.Space[Any]) -> bool:
+    return bool(np.issubdtype(np.dtype(space.dtype), np.floating))
+
+
+def _fits_bytes(space: spaces.Space[Any]) -> bool:
+    if not isinstance(space, spaces.Box):
+        return True
+    return not _is_float(space) and bool((space.low >= 0).all() and (space.high <= 255).all())

@@ -1,0 +1,120 @@
+"""What an environment looks like to a policy: its agents, their spaces and the padding."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from gymnasium import spaces
+
+from lzero_ma.envs.actions import ActionCodec, Slot
+from lzero_ma.envs.observations import ObservationCodec
+from lzero_ma.envs.space_json import space_from_json, space_to_json
+from lzero_ma.errors import InputError
+
+MAX_AGENTS = 1024
+Codec = TypeVar("Codec")
+
+
+class EnvSpec:
+    """A agents, numbered by their place in `agents`, which is called their seat."""
+
+    def __init__(
+        self,
+        agents: Sequence[str],
+        observation_spaces: Sequence[spaces.Space[Any]],
+        action_spaces: Sequence[spaces.Space[Any]],
+        *,
+        api: str,  # "gymnasium", "parallel" or "turns"
+        state_size: int = 0,  # 0 unless the agents observe the global state
+        teams: Sequence[Sequence[int]] | None = None,
+        masks_in_info: bool = False,
+    ) -> None:
+        if not 1 <= len(agents) <= MAX_AGENTS:
+            raise InputError(f"there are {len(agents):,} agents; from 1 to {MAX_AGENTS:,} can play")
+        self.agents = tuple(agents)
+        self.api, self.state_size, self.masks_in_info = api, state_size, masks_in_info
+        self.teams = tuple(tuple(team) for team in teams or [range(len(agents))])
+        self.observations = _codecs(ObservationCodec, "observation", agents, observation_spaces)
+        self.actions = _codecs(ActionCodec, "action", agents, action_spaces)
+
+        self.observation_size = max(codec.size for codec in self.observations)
+        fits_bytes = all(codec.fits_bytes for codec in self.observations)
+        self.observation_dtype = np.dtype(np.uint8 if fits_bytes else np.float32)
+        # Agents with the same number of factors are padded to one slot, to share a network.
+        own = [codec.slot for codec in self.actions]
+        padded = {count: _widest(own, count) for count in {len(slot.factors) for slot in own}}
+        self.slots = tuple(padded[len(slot.factors)] for slot in own)
+        self.slot_width = max(slot.width for slot in self.slots)
+        self.action_dimensions = max(slot.dimensions for slot in self.slots)
+        self.present = np.zeros((len(agents), self.slot_width), bool)  # entries, not padding
+        for present, slot, wider in zip(self.present, own, self.slots, strict=True):
+            for offset, size in zip(wider.offsets, slot.factors or (slot.width,), strict=True):
+                present[offset : offset + size] = True
+        self.any_discrete = any(slot.factors for slot in own)
+        self.any_continuous = any(not slot.factors for slot in own)
+
+    @property
+    def agent_count(self) -> int:
+        return len(self.agents)
+
+    def team_of(self, seat: int) -> tuple[int, ...]:
+        return next(team for team in self.teams if seat in team)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "api": self.api,
+            "agents": list(self.agents),
+            "observation_spaces": [space_to_json(codec.space) for codec in self.observations],
+            "action_spaces": [space_to_json(codec.space) for codec in self.actions],
+            "state_size": self.state_size,
+            "teams": [list(team) for team in self.teams],
+            "masks_in_info": self.masks_in_info,
+        }
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> "EnvSpec":
+        return cls(
+            data["agents"],
+            [space_from_json(space) for space in data["observation_spaces"]],
+            [space_from_json(space) for space in data["action_spaces"]],
+            api=data["api"],
+            state_size=data["state_size"],
+            teams=data["teams"],
+            masks_in_info=data["masks_in_info"],
+        )
+
+    def difference(self, other: "EnvSpec") -> str | None:
+        """Why a policy made for this spec cannot play in `other`, if it cannot."""
+        if self.agents != other.agents:
+            return f"its agents are {list(self.agents)}, not {list(other.agents)}"
+        for what, ours, theirs in (
+            ("observes", self.observations, other.observations),
+            ("acts in", self.actions, other.actions),
+        ):
+            for agent, one, another in zip(self.agents, ours, theirs, strict=True):
+                if space_to_json(one.space) != space_to_json(another.space):
+                    return f"its {agent} {what} {one.space}, not {another.space}"
+        if self.state_size not in (0, other.state_size):
+            return f"it needs a global state of {self.state_size} numbers, not {other.state_size}"
+        return None
+
+
+def _codecs(
+    kind: Callable[[Any], Codec], what: str, agents: Sequence[str], all_spaces: Sequence[Any]
+) -> tuple[Codec, ...]:
+    codecs = []
+    for agent, space in zip(agents, all_spaces, strict=True):
+        try:
+            codecs.append(kind(space))
+            space_to_json(space)
+        except InputError as error:
+            raise InputError(f"{agent}'s {what} space {space} cannot be used: {error}") from None
+    return tuple(codecs)
+
+
+def _widest(slots: Sequence[Slot], factor_count: int) -> Slot:
+    alike = [slot for slot in slots if len(slot.factors) == factor_count]
+    if factor_count == 0:
+        return Slot(max(slot.width for slot in alike))
+    factors = tuple(map(max, zip(*(slot.factors for slot in alike), strict=True)))
+    return Slot(sum(factors), factors)

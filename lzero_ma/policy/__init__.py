@@ -1,0 +1,1 @@
+"""Policies that act, and the learners that train them."""

@@ -1,0 +1,79 @@
+"""From options and a spec to a policy and its learner."""
+
+import math
+from typing import Any
+
+from lzero_ma.buffer.game_buffer import GameBuffer, row_bytes
+from lzero_ma.buffer.multi_agent import MultiAgentGameBuffer
+from lzero_ma.config.policy import PLANNER_TYPE
+from lzero_ma.config.resolve import replace, value_of
+from lzero_ma.config.schema import Config
+from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.errors import InputError
+from lzero_ma.model.kinds import group_seats
+from lzero_ma.policy.base import Policy
+from lzero_ma.policy.learner import Learner
+from lzero_ma.policy.multi_agent import MultiAgentSampledEfficientZeroPolicy
+from lzero_ma.policy.planner_learner import PlannerLearner
+from lzero_ma.policy.sampled_efficientzero import ModelClass, SampledEfficientZeroPolicy
+from lzero_ma.seeding import generator, torch_seeded
+
+DEFAULT_BUFFER_BYTES = 4e9
+
+
+def complete(config: Config, spec: EnvSpec) -> Config:
+    """Fills in the options whose defaults depend on the environment."""
+    policy, several = config.policy, spec.agent_count > 1
+    if several and policy.multi_agent is False:
+        raise InputError(
+            f"policy.multi_agent is False, but the environment has {spec.agent_count} agents. For "
+            "one agent that drives a whole body, name it without a split, as in mamujoco:Hopper"
+        )
+    plans = policy.type == PLANNER_TYPE
+    defaults: dict[str, Any] = {
+        "policy.multi_agent": several,
+        "env.observe": "state" if spec.state_size else "local",
+        "policy.model.frame_stack_num": 1,
+    }
+    if plans:
+        if several and spec.api != "turns" and not spec.state_size:
+            defaults["policy.model.frame_stack_num"] = 3
+        defaults |= _planner_defaults(config, spec)
+    return replace(config, {k: v for k, v in defaults.items() if value_of(config, k) is None})
+
+
+def _planner_defaults(config: Config, spec: EnvSpec) -> dict[str, Any]:
+    policy = config.policy
+    usual = max(min(16, math.prod(slot.factors)) if slot.factors else 8 for slot in spec.slots)
+    candidates = policy.model.num_of_sampled_actions or min(usual, policy.num_simulations or usual)
+    kinds = group_seats(spec, policy.share_parameters, policy.teammates == "predict")
+    # A round adds a row for each step, and one more for each episode that ends.
+    least = 2 * config.env.collector_env_num * policy.game_segment_length
+    if policy.replay_buffer_size is not None and policy.replay_buffer_size < least:
+        raise InputError(
+            f"policy.replay_buffer_size must be at least {least:,}: twice env.collector_env_num "
+            "times policy.game_segment_length"
+        )
+    fitting = min(10**6, int(DEFAULT_BUFFER_BYTES / row_bytes(spec)))
+    return {
+        "policy.model.num_of_sampled_actions": candidates,
+        "policy.num_simulations": 2 * candidates,
+        "policy.reanalyze_ratio": 1 / max(len(kind.slots) for kind in kinds),
+        "policy.replay_buffer_size": max(least, 100, fitting),
+    }
+
+
+def build_policy(config: Config, spec: EnvSpec, model_class: ModelClass | None = None) -> Policy:
+    with torch_seeded(generator(config.seed, "weights")):
+        kind = SampledEfficientZeroPolicy
+        if config.policy.multi_agent:
+            kind = MultiAgentSampledEfficientZeroPolicy
+        return kind(spec, config.policy, model_class).eval()
+
+
+def build_learner(config: Config, policy: Policy) -> Learner:
+    envs = config.env.collector_env_num
+    assert isinstance(policy, SampledEfficientZeroPolicy) and config.policy.replay_buffer_size
+    kind = MultiAgentGameBuffer if config.policy.multi_agent else GameBuffer
+    buffer = kind(policy.spec, policy.kinds, config.policy.replay_buffer_size, envs, policy.history)
+    return PlannerLearner(policy, buffer, envs, config.seed)

@@ -1,0 +1,105 @@
+"""The planner's acting policy: a search from the agent's own latent state."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import nn
+
+from lzero_ma.config.policy import PolicyConfig
+from lzero_ma.ctree import Settings
+from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.model.features import Inputs
+from lzero_ma.model.kinds import Kind
+from lzero_ma.model.sampled_efficientzero import SampledEfficientZeroModel
+from lzero_ma.policy.base import Policy
+from lzero_ma.policy.player import Decision, Manner, View
+from lzero_ma.search import settings
+from lzero_ma.search.tree_search import Roots, SearchResult, TreeSearch
+
+ModelClass = type[SampledEfficientZeroModel]
+
+
+class SampledEfficientZeroPolicy(Policy):
+    def __init__(
+        self, spec: EnvSpec, config: PolicyConfig, model_class: ModelClass | None = None
+    ) -> None:
+        super().__init__(spec, config)
+        self.memory_size = (self.history - 1) * spec.observation_size
+        self.kinds = self._group_seats()
+        model_class = self._complete(model_class or SampledEfficientZeroModel)
+        self.models = [model_class(spec, kind, config) for kind in self.kinds]
+        self.networks = nn.ModuleList(self.models)
+        self._searches: dict[tuple[int, Settings], TreeSearch] = {}
+
+    def _group_seats(self) -> Sequence[Kind]:
+        return [Kind(self.spec, {0: [0]})]
+
+    def _complete(self, model_class: ModelClass) -> ModelClass:
+        return model_class
+
+    def note_shapes(self) -> dict[str, tuple[int, ...]]:
+        return {"target": (2, self.spec.slot_width), "value": (), "gain": ()}
+
+    def act(self, view: View, manner: Manner) -> Decision:
+        inputs, memory = view.with_history(self.history)
+        config, notes = self.config, {}
+        temperature = config.temperature if manner.explore else 0.0
+        plans = not config.collect_with_pure_policy if manner.search is None else manner.search
+        if plans or manner.explore:
+            plan = settings.planning(config, temperature, noise=manner.explore)
+            result = self.search(inputs, view.legal, view.seed, plan)
+            notes = {"target": result.target, "value": result.value, "gain": result.gain}
+        if not plans:
+            bare = settings.bare_policy(sampled=temperature > 0)
+            result = self.search(inputs, view.legal, view.seed, bare)
+        return Decision(result.action, memory, notes)
+
+    def value(self, view: View) -> np.ndarray:
+        inputs, _ = view.with_history(self.history)
+        values = np.zeros(len(view.seat), np.float32)
+        for kind, rows in self.rows_by_kind(view.seat):
+            values[rows] = self.predict_value(kind, self.latent(kind, inputs[rows]))
+        return values
+
+    def reanalyse(self, inputs: Inputs, legal: np.ndarray, seed: np.ndarray) -> np.ndarray:
+        """New policy targets, [N, 2, W]."""
+        plan = settings.planning(self.config, self.config.temperature, noise=False)
+        return self.search(inputs, legal, seed, plan).target
+
+    def search(
+        self, inputs: Inputs, legal: np.ndarray, seed: np.ndarray, plan: Settings
+    ) -> SearchResult:
+        return self.search_from(0, self.latent(0, inputs), inputs.seat, legal, seed, plan)
+
+    @torch.no_grad()
+    def latent(self, kind: int, inputs: Inputs) -> np.ndarray:
+        model = self.models[kind]
+        return model.represent(model.features(inputs)).cpu().numpy()
+
+    @torch.no_grad()
+    def predict_value(self, kind: int, latent: np.ndarray) -> np.ndarray:
+        model = self.models[kind]
+        logits = model.value(torch.from_numpy(latent).to(model.continuous.device))
+        return model.value_support.mean(logits).cpu().numpy()
+
+    @torch.no_grad()
+    def search_from(
+        self,
+        kind: int,
+        latent: np.ndarray,  # [N, L]
+        seat: np.ndarray,  # [N]
+        legal: np.ndarray,  # [N, W]
+        seed: np.ndarray,  # [N]
+        plan: Settings,
+    ) -> SearchResult:
+        model, layout = self.models[kind], self.kinds[kind]
+        if (kind, plan) not in self._searches:
+            self._searches[kind, plan] = TreeSearch(layout.slots, plan, self.threads)
+        search = self._searches[kind, plan]
+        # The tree reads `legal` in the root's own slot alone, so every slot can get the same mask.
+        roots = Roots(layout.own_slot[seat], layout.present[seat], legal[:, layout.entry_place], seed)
+        if (network := model.compiled()) is not None:
+            return search.run_compiled(network, latent, roots)
+        root = model.initial_inference(torch.from_numpy(latent).to(model.continuous.device))
+        return search.run(root, model.recurrent_inference, roots)

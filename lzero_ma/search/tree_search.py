@@ -1,0 +1,80 @@
+"""A batch of searches: wholly in compiled code, or with a torch model called once for each wave."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from lzero_ma import ctree
+from lzero_ma.envs.actions import Slot
+from lzero_ma.model.sampled_efficientzero import Prediction, Transition
+
+RecurrentFunction = Callable[[Tensor, Tensor], Transition]
+_MAX_CALLBACK_BYTES = 2**28  # of states and policies in one forest; more roots take turns
+
+
+class Roots(NamedTuple):
+    slot: np.ndarray  # [B] the slot that each root decides
+    present: np.ndarray  # [B, E] entries that are not padding
+    legal: np.ndarray  # [B, E] entries allowed at the root
+    seed: np.ndarray  # [B] uint64
+
+
+class SearchResult(NamedTuple):
+    action: np.ndarray  # [B, D] numbers in [-1, 1], or categories
+    target: np.ndarray  # [B, 2, W] the improved policy: mean and variance, or probabilities
+    value: np.ndarray  # [B]
+    gain: np.ndarray  # [B] predicted value of the chosen action, less the bare policy's
+
+
+class TreeSearch:
+    """Keeps the trees' memory between searches."""
+
+    def __init__(self, slots: Sequence[Slot], settings: ctree.Settings, threads: int = 1) -> None:
+        self._slots, self._settings, self._threads = slots, settings, threads
+        self._searcher: ctree.Searcher | None = None
+        self._forest: ctree.Forest | None = None
+        self._capacity = 0
+
+    def run_compiled(self, network: ctree.Network, latent: np.ndarray, roots: Roots) -> SearchResult:
+        if self._searcher is None:
+            self._searcher = ctree.Searcher(self._slots, self._settings, self._threads)
+        return SearchResult(*self._searcher.search(network, latent, *roots))
+
+    def run(self, root: Prediction, recurrent: RecurrentFunction, roots: Roots) -> SearchResult:
+        node_bytes = 4 * (root.state.shape[1] + root.policy[0].numel())
+        node_bytes += 20 * self._settings.candidates
+        block = max(1, _MAX_CALLBACK_BYTES // (node_bytes * (self._settings.simulations + 1)))
+        results = [
+            self._run_block(
+                Prediction(*(part[first : first + block] for part in root)),
+                recurrent,
+                Roots(*(part[first : first + block] for part in roots)),
+            )
+            for first in range(0, len(roots.seed), block)
+        ]
+        return SearchResult(*map(np.concatenate, zip(*results, strict=True)))
+
+    def _run_block(self, root: Prediction, recurrent: RecurrentFunction, roots: Roots) -> SearchResult:
+        count, nodes = len(roots.seed), self._settings.simulations + 1
+        if self._forest is None or count > self._capacity:
+            self._forest, self._capacity = ctree.Forest(self._slots, self._settings, count), count
+        forest = self._forest
+        forest.reset(root.policy.cpu().numpy(), root.value.cpu().numpy(), *roots)
+        # States stay on the model's device; a wave costs one copy there and one back.
+        states = root.state.new_empty(count * nodes, root.state.shape[1])
+        states[::nodes] = root.state
+        while len((wave := forest.next_wave())[0]):
+            parents, leaves, actions = wave
+            packed = np.column_stack([parents, leaves, actions.view(np.int32)])
+            sent = torch.from_numpy(packed).to(states.device)
+            step = recurrent(states.index_select(0, sent[:, 0]), sent[:, 2:].view(torch.float32))
+            state, value, policy = step.prediction
+            states.index_copy_(0, sent[:, 1].long(), state)
+            back = torch.column_stack([step.reward, step.discount, value, policy.flatten(1)])
+            outputs = back.cpu().numpy()
+            policies = outputs[:, 3:].reshape(len(leaves), 2, -1)
+            forest.backup(outputs[:, 0], outputs[:, 1], outputs[:, 2], policies)
+        return SearchResult(*forest.summarise())

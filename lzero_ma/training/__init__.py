@@ -1,0 +1,1 @@
+"""Collection, evaluation, workers, the trainer and its run folder."""

@@ -1,0 +1,114 @@
+"""Environments with players in their seats. Training, evaluation and tournaments all run on it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from lzero_ma.envs.source import EnvSource
+from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.envs.vector import VectorEnv
+from lzero_ma.errors import InputError
+from lzero_ma.policy.player import Manner, Player, View
+from lzero_ma.seeding import mix
+from lzero_ma.training.matches import LEARNER, Episode, Match, Task
+
+# A player's name -> the player, and how it is to play.
+Cast = Callable[[str], tuple[Player, Manner]]
+# A note's name -> [N, A, ...]
+Notes = dict[str, np.ndarray]
+
+
+class Arena:
+    def __init__(self, source: EnvSource, spec: EnvSpec, count: int, max_episode_steps: int) -> None:
+        self.source, self.spec = source, spec
+        self.envs = VectorEnv([source.make() for _ in range(count)], spec, max_episode_steps)
+        self.matches: list[Match | None] = [None] * count  # None: idle
+        shape = (count, spec.agent_count)
+        self.players = np.full(shape, "", object)
+        self.decisions = np.zeros(shape, int)
+        self.memory = np.zeros((*shape, 0), np.float32)  # widens to what the players need
+        self.returns = np.zeros(shape)
+        self._tasks: list[Task] = [{} for _ in range(count)]
+
+    def begin(self, index: int, match: Match) -> None:
+        self._set_task(index, match.task)
+        self.envs.reset(index, match.seed)
+        self.matches[index], self.players[index] = match, match.seats
+        self.decisions[index] = self.returns[index] = 0
+
+    def decide(self, cast: Cast, notes: Notes | None = None) -> np.ndarray:
+        """Actions [N, A, D] of all acting seats; each player decides for its seats in one batch.
+
+        The learner's notes go into `notes`.
+        """
+        envs = self.envs
+        action = np.zeros((*envs.acting.shape, self.spec.action_dimensions), np.float32)
+        for name in sorted(set(self.players[envs.acting])):
+            player, manner = cast(name)
+            self.widen_memory(player.memory_size)
+            at = index, seat = np.nonzero(envs.acting & (self.players == name))
+            view = View(
+                seat,
+                envs.observation[at],
+                envs.state[index],
+                envs.legal[at],
+                ~envs.playing[at],
+                self.memory[at],
+                mix(np.array(envs.seeds)[index], seat, self.decisions[at]),
+            )
+            decision = player.act(view, manner)
+            action[index, seat, : decision.action.shape[1]] = decision.action
+            self.memory[index, seat, : player.memory_size] = decision.memory
+            if notes is not None and name == LEARNER:
+                for key, note in notes.items():
+                    note[at] = decision.notes[key]
+        self.decisions += envs.acting
+        return action
+
+    def step(self, action: np.ndarray) -> dict[int, Episode]:
+        """Returns the episodes that this step finished, by environment; those are now idle."""
+        envs = self.envs
+        busy = [index for index, match in enumerate(self.matches) if match is not None]
+        envs.step(action, busy)
+        self.returns[busy] += envs.reward[busy]
+        finished = {}
+        for index in busy:
+            if not envs.moments[index].acting and (match := self.matches[index]):
+                finished[index] = Episode(match, self.returns[index].copy(), int(envs.steps[index]))
+                self.matches[index] = None
+        return finished
+
+    def play(self, matches: Sequence[Match], cast: Cast) -> list[Episode]:
+        """Plays every match to its end."""
+        waiting: Iterator[tuple[int, Match]] = enumerate(matches)
+        numbers, episodes = {}, {}
+        while len(episodes) < len(matches):
+            for index, current in enumerate(self.matches):
+                if current is None and (entry := next(waiting, None)):
+                    numbers[index] = entry[0]
+                    self.begin(index, entry[1])
+            for index, episode in self.step(self.decide(cast)).items():
+                episodes[numbers[index]] = episode
+        return [episodes[number] for number in range(len(matches))]
+
+    def widen_memory(self, size: int) -> None:
+        if size > self.memory.shape[2]:
+            self.memory = np.pad(self.memory, ((0, 0), (0, 0), (0, size - self.memory.shape[2])))
+
+    def close(self) -> None:
+        self.envs.close()
+
+    def _set_task(self, index: int, task: Task) -> None:
+        """By the environment's `set_task` if it has one, and otherwise by making it anew."""
+        if task == self._tasks[index]:
+            return
+        env = self.envs.envs[index]
+        set_task = env.attribute("set_task")
+        if set_task is not None and task.keys() >= self._tasks[index].keys():
+            set_task(**task)
+        else:
+            self.envs.envs[index] = self.source.make(**task)
+            if self.envs.envs[index].spaces() != env.spaces():
+                raise InputError(f"the task {task} changes the environment's spaces")
+            env.close()
+        self._tasks[index] = task

@@ -1,0 +1,163 @@
+"""Plays a share of the training environments and writes down what the learner's seats saw."""
+
+import time
+import zlib
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from lzero_ma.buffer.segment import GameSegment
+from lzero_ma.training.arena import Arena, Cast, Notes
+from lzero_ma.training.matches import LEARNER, Episode, Match, Odds
+from lzero_ma.training.setup import Setup
+from lzero_ma.training.value_check import ValueCheck
+
+# Where one environment's unfinished episode stands. Its seed and `actions` bring it back.
+Progress = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Harvest:
+    segment: GameSegment
+    episodes: list[Episode]
+    progress: list[Progress]  # whose `actions` are this round's alone
+    seconds: dict[str, float]
+    unrepeatable: int  # episodes that their seed and actions did not bring back
+
+
+class Collector:
+    def __init__(self, setup: Setup, envs: range) -> None:
+        self.setup, self.numbers = setup, np.array(envs)
+        self.arena = Arena(setup.source, setup.spec, len(envs), setup.config.env.max_episode_steps)
+        self._episode = np.full(len(envs), -1)
+        shape = self.arena.returns.shape
+        self._owed = np.zeros((len(envs), 2, shape[1]))  # reward and shaping since a seat's last row
+        self._values = ValueCheck(*shape, setup.config.policy.discount_factor)
+        self._unrepeatable = 0
+
+    def collect(self, cast: Cast, odds: Odds, note_shapes: dict[str, tuple[int, ...]]) -> Harvest:
+        arena, seconds = self.arena, {"act": 0.0, "env": 0.0}
+        pieces, finished = [], []
+        actions: list[list[np.ndarray]] = [[] for _ in self.numbers]
+
+        def blank_notes() -> Notes:
+            shape = arena.returns.shape
+            return {name: np.zeros(shape + size, np.float32) for name, size in note_shapes.items()}
+
+        for _ in range(self.setup.config.policy.game_segment_length):
+            start = time.perf_counter()
+            self._begin_idle(odds)
+            notes, began = blank_notes(), time.perf_counter()
+            action = arena.decide(cast, notes)
+            decided = time.perf_counter()
+            pieces.append(self._write_down(np.ones(len(action), bool), action, notes))
+            for log, taken in zip(actions, action, strict=True):
+                log.append(taken)
+            episodes = arena.step(action)
+            self._owed[:, 0] += arena.envs.reward
+            self._owed[:, 1] += arena.envs.shaping
+            if episodes:
+                over = ~arena.envs.acting.any(1)
+                pieces.append(self._write_down(over, np.zeros_like(action), blank_notes()))
+                for index, episode in episodes.items():
+                    finished.append((index, replace(episode, figures=self._values.take(index))))
+                    actions[index] = []
+            seconds["act"] += decided - began
+            seconds["env"] += began - start + time.perf_counter() - decided
+        segment = GameSegment.join(pieces)
+        unrepeatable, self._unrepeatable = self._unrepeatable, 0
+        return Harvest(
+            segment[np.argsort(segment.env, kind="stable")],
+            [episode for _, episode in sorted(finished, key=lambda entry: entry[0])],
+            [self._progress(index, log) for index, log in enumerate(actions)],
+            seconds,
+            unrepeatable,
+        )
+
+    def restore(self, saved: list[Progress]) -> None:
+        """Replays each unfinished episode. One that does not come back is dropped for a new one."""
+        arena = self.arena
+        for index, progress in enumerate(saved):
+            self._episode[index] = progress.get("episode", -1)
+            if not progress.get("match"):
+                continue
+            match = Match(**progress["match"] | {"seats": tuple(progress["match"]["seats"])})
+            arena.begin(index, match)
+            if not self._replay(index, progress):
+                arena.matches[index] = None
+                self._unrepeatable += 1
+                continue
+            arena.widen_memory(progress["memory"].shape[1])
+            arena.memory[index, :, : progress["memory"].shape[1]] = progress["memory"]
+            for name, array in self._tallies().items():
+                array[index] = progress[name]
+
+    def _replay(self, index: int, progress: Progress) -> bool:
+        envs = self.arena.envs
+        action = np.zeros((len(self.numbers), *progress["actions"].shape[1:]), np.float32)
+        try:
+            for action[index] in progress["actions"]:
+                if not envs.acting[index].any():
+                    return False
+                envs.step(action, [index])
+        except Exception:  # off its old course, the environment may refuse the old actions
+            return False
+        return bool(self._fingerprint(index) == progress["fingerprint"])
+
+    def _begin_idle(self, odds: Odds) -> None:
+        for index, match in enumerate(self.arena.matches):
+            if match is None:
+                self._episode[index] += 1
+                number, episode = int(self.numbers[index]), int(self._episode[index])
+                self.arena.begin(index, odds.draw(self.setup.config.seed, number, episode))
+                self._owed[index] = 0
+
+    def _write_down(self, wanted: np.ndarray, action: np.ndarray, notes: Notes) -> GameSegment:
+        """A row for each of the `wanted` [N] environments in which the learner sees anything."""
+        envs = self.arena.envs
+        seen = (envs.acting | envs.ended) & (self.arena.players == LEARNER) & wanted[:, None]
+        first = seen & envs.acting & ~envs.playing
+        reward, shaping = np.moveaxis(self._owed * (seen & ~first)[:, None], 1, 0)
+        self._owed *= ~seen[:, None]
+        self._values.add(seen, first, envs.acting, envs.terminated, reward, notes["value"])
+        return GameSegment(
+            env=self.numbers,
+            observation=envs.observation,
+            state=envs.state,
+            legal=envs.legal,
+            seen=seen,
+            first=first,
+            acted=envs.acting,
+            action=action,
+            reward=reward.astype(np.float32),
+            shaping=shaping.astype(np.float32),
+            terminated=envs.terminated,
+            notes=notes,
+        )[np.flatnonzero(seen.any(1))]
+
+    def _tallies(self) -> dict[str, np.ndarray]:
+        arena = self.arena
+        kept = {"decisions": arena.decisions, "returns": arena.returns}
+        return kept | {"owed": self._owed, "values": self._values.tally}
+
+    def _progress(self, index: int, actions: list[np.ndarray]) -> Progress:
+        progress: Progress = {"episode": int(self._episode[index])}
+        if match := self.arena.matches[index]:
+            progress |= {name: array[index].copy() for name, array in self._tallies().items()}
+            progress |= {"match": asdict(match), "actions": np.array(actions)}
+            progress |= {"memory": self.arena.memory[index].copy()}
+            progress["fingerprint"] = self._fingerprint(index)
+        return progress
+
+    def _fingerprint(self, index: int) -> int:
+        envs = self.arena.envs
+        shown = envs.observation[index, envs.acting[index]].tobytes()
+        return zlib.crc32(envs.acting[index].tobytes() + shown + envs.state[index].tobytes())
+
+
+def advance(old: Progress, new: Progress) -> Progress:
+    """`new`, with all the actions of its episode so far."""
+    if "actions" in old and "actions" in new and old["episode"] == new["episode"]:
+        return new | {"actions": np.concatenate([old["actions"], new["actions"]])}
+    return new

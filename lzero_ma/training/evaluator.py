@@ -1,0 +1,35 @@
+"""Plays a list of matches on a crew."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lzero_ma.policy.player import Manner
+from lzero_ma.training.matches import Episode, Match
+from lzero_ma.training.station import SETUP, Station
+from lzero_ma.training.workers import Crew, Job, Supply
+
+
+def play_matches(
+    crew: Crew, matches: Sequence[Match], supply: Callable[[str], Supply], manner: Manner
+) -> list[Episode]:
+    """`supply` gives the setup, and each player, by name."""
+    # The groups do not depend on the crew: torch's results can depend on a batch's size.
+    size = 5 if len(matches) <= 40 else 20
+    jobs = []
+    for first in range(0, len(matches), size):
+        group = matches[first : first + size]
+        names = {SETUP, *(name for match in group for name in match.seats)}
+        jobs.append(Job(Station.play, (group, manner), {name: supply(name) for name in names}))
+    return [episode for episodes in crew.share(jobs) for episode in episodes]
+
+
+def summarise(episodes: Sequence[Episode]) -> dict[str, Any]:
+    returns = [episode.return_of() for episode in episodes]
+    return {
+        "return_mean": float(np.mean(returns)),
+        "return_std": float(np.std(returns)),
+        "episodes": len(episodes),
+        "length_mean": float(np.mean([episode.length for episode in episodes])),
+    }

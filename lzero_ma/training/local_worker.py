@@ -1,0 +1,131 @@
+"""A worker in a process of its own on this machine.
+
+It is a fresh interpreter, not a fork and not a re-import of the user's script: forks do not mix
+with CUDA or OpenGL, and a script then needs no `if __name__ == "__main__"`.
+"""
+
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from typing import Any
+
+import cloudpickle
+import torch
+
+from lzero_ma.errors import InputError, RunError
+from lzero_ma.training.station import Station
+from lzero_ma.training.workers import Worker
+
+# Schedulers signal every process of a job. Only the trainer may react: it needs its workers to save.
+_START = """
+import signal, sys
+for number in (signal.SIGINT, signal.SIGTERM):
+    signal.signal(number, signal.SIG_IGN)
+descriptor, parent, *sys.path[:] = sys.argv[1:]
+from lzero_ma.training.local_worker import serve
+serve(int(descriptor), int(parent))
+"""
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+
+
+class LocalWorker(Worker):
+    def __init__(self) -> None:
+        super().__init__()
+        ours, theirs = socket.socketpair()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _START, str(theirs.fileno()), str(os.getpid()), *sys.path],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                env={**os.environ, **_ONE_THREAD},
+                start_new_session=True,
+            )
+        self._connection = Connection(ours.detach())
+        self._idle = False  # it has answered all that it was asked, so it can close politely
+
+    def _call(self, stock: dict[str, Any], function: Callable[..., Any], arguments: Any) -> Any:
+        message = pack(stock, function, arguments)
+        self._idle = False
+        try:
+            self._connection.send_bytes(message)
+            # The worker's own children may hold the socket open after it has died.
+            while not self._connection.poll(1):
+                if self._process.poll() is not None:
+                    raise EOFError
+            answer = self._connection.recv_bytes()
+        except (EOFError, OSError):
+            code = self._process.wait()
+            cause = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+            raise RunError(
+                f"a worker {cause}. The same command resumes from the last checkpoint"
+            ) from None
+        self._idle = True
+        return unpack(answer)
+
+    def close(self) -> None:
+        try:
+            if self._idle:
+                self._connection.send_bytes(b"")
+                self._process.wait(10)
+        except (OSError, subprocess.TimeoutExpired):
+            pass
+        finally:
+            self._process.kill()
+            self._process.wait()
+
+
+def pack(stock: dict[str, Any], function: Callable[..., Any], arguments: Any) -> bytes:
+    try:
+        return bytes(cloudpickle.dumps((stock, function, arguments)))
+    except (TypeError, pickle.PicklingError) as error:
+        raise InputError(
+            f"the environment's factory cannot be sent to a worker ({error}); name it as "
+            "package.module:factory, or set workers.count=0"
+        ) from None
+
+
+def answer(station: Station, message: bytes) -> bytes:
+    """Does the job in `message`. A failure is an answer too."""
+    try:
+        stock, function, arguments = pickle.loads(message)
+        station.stock(stock)
+        return pickle.dumps((function(station, *arguments), None), pickle.HIGHEST_PROTOCOL)
+    except (InputError, RunError) as error:
+        return pickle.dumps((None, error))
+    except Exception:
+        return pickle.dumps((None, RunError(f"a worker failed:\n{traceback.format_exc().rstrip()}")))
+
+
+def unpack(reply: bytes) -> Any:
+    result, error = pickle.loads(reply)
+    if error is not None:
+        raise error
+    return result
+
+
+def serve(descriptor: int, parent: int) -> None:
+    torch.set_num_threads(1)
+    threading.Thread(target=_exit_with_parent, args=[parent], daemon=True).start()
+    connection, station = Connection(descriptor), Station()
+    try:
+        while message := connection.recv_bytes():
+            connection.send_bytes(answer(station, message))
+        station.close()
+    except (EOFError, ConnectionError):
+        pass
+    sys.stdout.flush()
+    os._exit(0)  # unloading torch takes most of a second
+
+
+def _exit_with_parent(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)

@@ -1,0 +1,55 @@
+"""Who plays an episode, on which task, and how it went."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
+
+LEARNER = "learner"  # the player whose seats give training data
+Task = dict[str, Any]  # arguments of the environment
+
+
+@dataclass(frozen=True)
+class Match:
+    seed: int
+    seats: tuple[str, ...]  # the name of each seat's player
+    task: Task = field(default_factory=dict)
+
+    def seats_of(self, player: str) -> np.ndarray:
+        return np.array([name == player for name in self.seats])
+
+
+@dataclass(frozen=True)
+class Episode:
+    match: Match
+    returns: np.ndarray  # [A] unshaped
+    length: int
+    # How well the learner's values fitted; only training fills them in.
+    figures: dict[str, float] = field(default_factory=dict)
+
+    def return_of(self, player: str = LEARNER) -> float:
+        """The mean over the player's seats: where they share a reward, that reward counted once."""
+        return float(self.returns[self.match.seats_of(player)].mean())
+
+
+class TaskSource(Protocol):
+    def draw(self, random: np.random.Generator) -> Task: ...
+
+
+@dataclass(frozen=True)
+class Odds:
+    """What a round's new episodes are drawn from."""
+
+    lineups: Sequence[tuple[str, ...]]
+    chances: Sequence[float]
+    tasks: TaskSource | None = None
+
+    def draw(self, seed: int, env: int, episode: int) -> Match:
+        """Depends on its arguments alone, so not on how environments are shared among workers."""
+        random = generator(seed, "episode", env, episode)
+        episode_seed = int(random.integers(FIRST_TRAINING_SEED, 2**31))
+        lineup = random.choice(len(self.lineups), p=self.chances) if len(self.lineups) > 1 else 0
+        return Match(episode_seed, self.lineups[lineup], self.tasks.draw(random) if self.tasks else {})

@@ -1,0 +1,107 @@
+"""Everything fixed about a run: what each of its processes builds its parts from."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from lzero_ma.buffer.game_buffer import row_bytes
+from lzero_ma.config.option import brief
+from lzero_ma.config.resolve import flatten, resolve
+from lzero_ma.config.schema import Config
+from lzero_ma.envs.source import EnvLike, EnvSource, describe, find_env, import_named, name_of
+from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.errors import InputError
+from lzero_ma.model import SampledEfficientZeroModel
+from lzero_ma.policy.base import Policy
+from lzero_ma.policy.build import build_policy, complete
+from lzero_ma.policy.sampled_efficientzero import ModelClass
+
+_MODEL_KEY = "policy.model.custom_class"
+
+
+@dataclass(frozen=True)
+class Setup:
+    config: Config
+    source: EnvSource
+    spec: EnvSpec
+    model_class: ModelClass | None = None
+
+    def build_policy(self) -> Policy:
+        policy = build_policy(self.config, self.spec, self.model_class)
+        policy.threads = self.config.workers.threads
+        return policy.to(device_of(self.config.device))
+
+
+def prepare(env: EnvLike | None, *layers: Mapping[str, Any]) -> Setup:
+    """Checks the options and the environment; whatever is wrong with them fails here."""
+    flat = [flatten(layer) for layer in layers]
+    model_class = None
+    for layer in flat:
+        if layer.get(_MODEL_KEY) is not None:
+            model_class = find_model_class(layer[_MODEL_KEY])
+            layer[_MODEL_KEY] = name_of(layer[_MODEL_KEY])
+    config = resolve(*flat)
+    if env is not None:
+        if config.env.env_id not in ("", name_of(env)):
+            raise InputError(f"env is {name_of(env)}, but env.env_id says {config.env.env_id}")
+        config = resolve(*flat, {"env.env_id": name_of(env)})
+    if not config.env.env_id:
+        raise InputError("no environment is named: set env.env_id")
+    device_of(config.device)
+    source = find_env(env or config.env.env_id, config.env.kwargs)
+    adapter = source.make()
+    try:
+        spec = describe(adapter, config.env)
+    finally:
+        adapter.close()
+    config = complete(config, spec)
+    _check_memory(config, spec)
+    return Setup(config, source, spec, model_class if config.policy.model.custom_class else None)
+
+
+def find_model_class(given: Any) -> ModelClass:
+    found = import_named(given) if isinstance(given, str) else given
+    if not (isinstance(found, type) and issubclass(found, SampledEfficientZeroModel)):
+        raise InputError(
+            f"{brief(given)} is not a subclass of lzero_ma.model.SampledEfficientZeroModel"
+        )
+    return found
+
+
+def device_of(name: str) -> torch.device:
+    if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", name):
+        raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {brief(name)}")
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name != "cpu" and int(name.partition(":")[2] or 0) >= torch.cuda.device_count():
+        raise InputError(
+            f"device is {name}, but torch {torch.__version__} sees {torch.cuda.device_count()} GPUs"
+        )
+    return torch.device(name)
+
+
+def _check_memory(config: Config, spec: EnvSpec) -> None:
+    """Refuses now what would otherwise be killed hours later."""
+    policy, model = config.policy, config.policy.model
+    round_steps = config.env.collector_env_num * policy.game_segment_length
+    stored = min(policy.replay_buffer_size or 0, 2 * config.max_env_step)
+    inputs = (model.frame_stack_num or 1) * spec.observation_size + spec.state_size
+    weights = model.hidden_size * (4 * model.hidden_layers * model.hidden_size + inputs)
+    needs = {
+        "policy.replay_buffer_size": stored * row_bytes(spec),
+        "env.collector_env_num or policy.game_segment_length": 3 * round_steps * row_bytes(spec),
+        "policy.model.hidden_size": 32 * weights * (1 if policy.share_parameters else len(spec.agents)),
+    }
+    if policy.replay_buffer_size:
+        drawn = policy.batch_size * max(1, round_steps * policy.replay_ratio)
+        needs["policy.batch_size or policy.replay_ratio"] = int(drawn * (12 * inputs + 100))
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    if sum(needs.values()) > memory:
+        raise InputError(
+            f"this run would need about {sum(needs.values()) / 1e9:,.0f} GB, and the machine has "
+            f"{memory / 1e9:,.0f} GB; lower {max(needs, key=needs.__getitem__)}"
+        )

@@ -1,0 +1,91 @@
+"""What a process keeps between jobs, and the jobs that it can be given.
+
+A job's result depends only on its arguments and supplies. So any process may do it, or do it again.
+"""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from lzero_ma.policy.base import Policy
+from lzero_ma.policy.learner import Request
+from lzero_ma.policy.player import Manner, Player
+from lzero_ma.policy.sampled_efficientzero import SampledEfficientZeroPolicy
+from lzero_ma.training.arena import Arena
+from lzero_ma.training.collector import Collector, Harvest
+from lzero_ma.training.matches import LEARNER, Episode, Match, Odds
+from lzero_ma.training.setup import Setup
+
+SETUP, PROGRESS = "setup", "progress"  # names of supplies; every other one is a player's
+_BUILT_PLAYERS = 64
+
+
+class Station:
+    def __init__(self) -> None:
+        self._supplies: dict[str, Any] = {}
+        self._players: dict[str, Player] = {}
+        self._learner: Policy | None = None
+        self._collector: Collector | None = None
+        self._arena: Arena | None = None
+
+    def stock(self, supplies: dict[str, Any]) -> None:
+        """Takes new supplies; None withdraws one."""
+        for name, supply in supplies.items():
+            self._supplies[name] = supply
+            self._players.pop(name, None)
+
+    @property
+    def setup(self) -> Setup:
+        return self._supplies[SETUP]
+
+    def player(self, name: str) -> Player:
+        """Built when first needed. Only the learner is ever on a GPU."""
+        if name not in self._players:
+            if len(self._players) >= _BUILT_PLAYERS:
+                del self._players[next(iter(self._players))]
+            self._players[name] = self.learner() if name == LEARNER else self._supplies[name].build()
+        return self._players[name]
+
+    def learner(self) -> Policy:
+        if self._learner is None:
+            self._learner = self.setup.build_policy()
+        if LEARNER not in self._players:
+            self._learner.load_weights(self._supplies[LEARNER])
+            self._players[LEARNER] = self._learner
+        return self._learner
+
+    def collect(self, envs: range, odds: Odds) -> Harvest:
+        if (progress := self._supplies.pop(PROGRESS, None)) is not None:
+            if self._collector is not None:
+                self._collector.arena.close()
+            self._collector = Collector(self.setup, envs)
+            self._collector.restore(progress)
+        assert self._collector is not None
+
+        def cast(name: str) -> tuple[Player, Manner]:
+            return self.player(name), Manner(explore=name == LEARNER)
+
+        return self._collector.collect(cast, odds, self.learner().note_shapes())
+
+    def reanalyse(self, request: Request) -> tuple[np.ndarray, float]:
+        """The new targets, and the seconds that they took."""
+        start, policy = time.perf_counter(), self.learner()
+        assert isinstance(policy, SampledEfficientZeroPolicy)
+        return policy.reanalyse(*request), time.perf_counter() - start
+
+    def play(self, matches: Sequence[Match], manner: Manner) -> list[Episode]:
+        setup = self.setup
+        if self._arena is None or len(self._arena.matches) < len(matches):
+            if self._arena is not None:
+                self._arena.close()
+            limit = setup.config.env.max_episode_steps
+            self._arena = Arena(setup.source, setup.spec, len(matches), limit)
+        return self._arena.play(matches, lambda name: (self.player(name), manner))
+
+    def close(self) -> None:
+        for arena in (self._arena, self._collector and self._collector.arena):
+            if arena:
+                arena.close()
+        self._arena = self._collector = None

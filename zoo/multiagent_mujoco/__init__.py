@@ -1,0 +1,1 @@
+"""Multi-agent MuJoCo: one body, its joints shared out among agents."""

@@ -1,0 +1,1 @@
+"""One config script for each body."""
