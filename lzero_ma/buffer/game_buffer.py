@@ -37,7 +37,9 @@ def row_layout(spec: EnvSpec) -> dict[str, tuple[tuple[int, ...], Any]]:
 
 
 def row_bytes(spec: EnvSpec) -> int:
-    sizes = (np.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in row_layout(spec).values())
+    sizes = (
+        np.prod(shape) * np.dtype(dtype).itemsize for shape, dtype in row_layout(spec).values()
+    )
     return int(sum(sizes)) + 10 * spec.agent_count  # and the sum trees
 
 
@@ -119,7 +121,7 @@ class GameBuffer:
         return self.arrays[name].take(rows % self.capacity, axis=0)
 
     def follow(self, start: Positions, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each seat's next rows, [steps + 1, ...], and which exist; past the end the last repeats."""
+        """Each seat's rows [steps + 1, ...], and which exist. Past the end, the last repeats."""
         rows, reached = [start.row], [start.row >= self.oldest]
         for _ in range(steps):
             ahead = self.read("ahead", Positions(rows[-1], start.seat)) * reached[-1]
@@ -133,7 +135,9 @@ class GameBuffer:
         for _ in range(self.history - 1):
             earlier = rows[0] - self.read("behind", Positions(rows[0], positions.seat))
             rows.insert(0, np.where(earlier >= self.oldest, earlier, rows[0]))
-        observation = self.read("observation", Positions(np.stack(rows, 1), positions.seat[:, None]))
+        observation = self.read(
+            "observation", Positions(np.stack(rows, 1), positions.seat[:, None])
+        )
         return Inputs(observation, self.read_rows("state", positions.row), positions.seat)
 
     def legal(self, positions: Positions) -> np.ndarray:

@@ -52,7 +52,9 @@ class MultiAgentGameBuffer(GameBuffer):
             if slot.factors:
                 targets[rows[:, None], seat, 0, slot.offsets + action.astype(int)] = 1
             else:
-                targets[rows, seat, 0, : slot.width] = np.arctanh(action * np.tanh(RAW_ACTION_LIMIT))
+                targets[rows, seat, 0, : slot.width] = np.arctanh(
+                    action * np.tanh(RAW_ACTION_LIMIT)
+                )
                 targets[rows, seat, 1, : slot.width] = _PARTNER_VARIANCE
         return targets
 

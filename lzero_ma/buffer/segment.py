@@ -33,7 +33,7 @@ class GameSegment:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "GameSegment":
         notes = {name: note[rows] for name, note in self.notes.items()}
-        return GameSegment(*(getattr(self, name)[rows] for name in _ARRAYS), notes=notes)
+        return GameSegment(**{name: getattr(self, name)[rows] for name in _ARRAYS}, notes=notes)
 
     @staticmethod
     def join(segments: Sequence["GameSegment"]) -> "GameSegment":

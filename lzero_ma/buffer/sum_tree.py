@@ -7,7 +7,7 @@ _BRANCHES = 8  # one cache line of sums
 
 class SumTree:
     def __init__(self, size: int) -> None:
-        self._levels = []  # leaves first; each [groups, _BRANCHES]
+        self._levels: list[np.ndarray] = []  # leaves first; each [groups, _BRANCHES]
         while size > 1 or not self._levels:
             size = -(-size // _BRANCHES)
             self._levels.append(np.zeros((size, _BRANCHES)))

@@ -16,7 +16,9 @@ class Estimator(NamedTuple):
 
     latent: Callable[[Inputs], np.ndarray]  # -> [N, L]
     value: Callable[[np.ndarray], np.ndarray]  # latent -> [N]
-    rollout: Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]  # latent, seat, legal -> [N]
+    rollout: Callable[
+        [np.ndarray, np.ndarray, np.ndarray], np.ndarray
+    ]  # latent, seat, legal -> [N]
 
 
 class Targets(NamedTuple):
@@ -62,7 +64,9 @@ def make_targets(
     old = horizon == 0
     if old.any():
         at = _flat(Positions(unrolled.row[:, old], unrolled.seat[:, old]))
-        values = estimator.rollout(latent[:, old].reshape(len(at.row), -1), at.seat, buffer.legal(at))
+        values = estimator.rollout(
+            latent[:, old].reshape(len(at.row), -1), at.seat, buffer.legal(at)
+        )
         estimate[:, old] = values.reshape(steps + 1, -1)
     if not old.all():
         at = _flat(Positions(np.take_along_axis(rows, last, 0)[:, ~old], unrolled.seat[:, ~old]))
@@ -71,14 +75,18 @@ def make_targets(
     goes_on = ~np.take_along_axis(terminated, last, 0)
     value = config.discount_factor ** np.maximum(last - depth, 0) * goes_on * estimate
     for ahead in range(int(horizon.max())):
-        value += config.discount_factor**ahead * reward[ahead : ahead + steps + 1] * (ahead < horizon)
+        value += (
+            config.discount_factor**ahead * reward[ahead : ahead + steps + 1] * (ahead < horizon)
+        )
 
     reached = reached[: steps + 1]
     policy, counts = buffer.policy_target(kind, unrolled)
     reward = reward[:steps]
     return Targets(
         action=buffer.joint_action(kind, Positions(rows[:steps], unrolled.seat[:steps]), random),
-        reward=value_prefixes(reward, config.lstm_horizon_len) if config.model.value_prefix else reward,
+        reward=value_prefixes(reward, config.lstm_horizon_len)
+        if config.model.value_prefix
+        else reward,
         continues=~terminated[1 : steps + 1],
         reached=reached,
         value=value.astype(np.float32),

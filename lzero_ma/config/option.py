@@ -78,7 +78,7 @@ def group(kind: type, when: Condition | None = None) -> Any:
 
 def options_of(kind: type, prefix: str = "", when: Condition | None = None) -> dict[str, Option]:
     """Every option under a dataclass, by its dotted key."""
-    found = {}
+    found: dict[str, Option] = {}
     for field in dataclasses.fields(kind):
         key, condition = prefix + field.name, {**(when or {}), **field.metadata["when"]}
         if isinstance(field.type, type) and dataclasses.is_dataclass(field.type):
@@ -101,7 +101,7 @@ def _copy(default: Any) -> Any:
 
 
 def _figure(number: float) -> str:
-    return f"{int(number):,}" if number == int(number) else str(number)
+    return f"{int(number):,}" if number == int(number) and abs(number) < 1e20 else str(number)
 
 
 def _alternatives(kind: Any) -> tuple[Any, ...]:

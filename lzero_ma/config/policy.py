@@ -73,6 +73,9 @@ class PolicyConfig:
     multi_agent: bool | None = option(
         None, "Use the multi-agent classes. None: if the environment has several agents."
     )
+    model_path: str | None = option(
+        None, "A run folder or policy file to start from. Its model's sizes must be this run's."
+    )
     share_parameters: bool = option(True, "One network for agents of a kind, or one each.")
     teammates: str = option(
         "predict",
@@ -94,6 +97,13 @@ class PolicyConfig:
     grad_clip_value: float = option(10.0, "Greatest norm of a gradient.", 1e-6, 1e9)
     game_segment_length: int = option(
         10, "Steps of each environment in a round, between two hand-overs of weights.", 1, 100_000
+    )
+    eval_temperature: float | None = option(
+        None,
+        "Randomness of a trained policy's choices: 0 takes the best action, 1 samples. None: 0, "
+        "but 1 against opponents that move at the same time.",
+        0,
+        100,
     )
     model: ModelConfig = group(ModelConfig)
     ppo: PpoConfig = group(PpoConfig, when=PPO)
@@ -150,7 +160,9 @@ class PolicyConfig:
         1,
         when=PLANNER,
     )
-    num_unroll_steps: int = option(3, "Dynamics steps that an update unrolls.", 1, 100, when=PLANNER)
+    num_unroll_steps: int = option(
+        3, "Dynamics steps that an update unrolls.", 1, 100, when=PLANNER
+    )
     td_steps: int = option(10, "Real rewards in a fresh value target.", 1, 1000, when=PLANNER)
     value_target: str = option(
         "mixed",
@@ -178,9 +190,13 @@ class PolicyConfig:
         choices=("mse", "simsiam"),
         when=PLANNER,
     )
-    unroll_decay: float = option(0.8, "Each unrolled step's weight to the last.", 0, 1, when=PLANNER)
+    unroll_decay: float = option(
+        0.8, "Each unrolled step's weight to the last.", 0, 1, when=PLANNER
+    )
     value_loss_weight: float = option(2.0, "Weight of the value loss.", 0, 1000)
     reward_loss_weight: float = option(1.0, "Weight of the reward loss.", 0, 1000, when=PLANNER)
-    termination_loss_weight: float = option(2.0, "Weight of the ending loss.", 0, 1000, when=PLANNER)
+    termination_loss_weight: float = option(
+        2.0, "Weight of the ending loss.", 0, 1000, when=PLANNER
+    )
     policy_loss_weight: float = option(0.25, "Weight of the policy loss.", 0, 1000, when=PLANNER)
     ssl_loss_weight: float = option(5.0, "Weight of the consistency loss.", 0, 1000, when=PLANNER)

@@ -10,9 +10,7 @@ from lzero_ma.configs.presets import PRESETS
 
 @dataclass(frozen=True)
 class EnvConfig:
-    env_id: str = option(
-        "", "A Gymnasium id, `mamujoco:Hopper-3x1` or `package.module:factory`."
-    )
+    env_id: str = option("", "A Gymnasium id, `mamujoco:Hopper-3x1` or `package.module:factory`.")
     kwargs: dict[str, Any] = option({}, "Keyword arguments of the environment.")
     observe: str | None = option(
         None,
@@ -26,6 +24,9 @@ class EnvConfig:
     max_episode_steps: int = option(
         10_000, "A time limit on top of the environment's own, so that episodes end.", 1, 10**7
     )
+    action_bins: int | None = option(
+        None, "Search each continuous action over this many even steps, ends included.", 2, 1000
+    )
     collector_env_num: int = option(20, "Environments that collect side by side.", 1, 4096)
 
 
@@ -35,6 +36,9 @@ class EvalConfig:
     episodes: int = option(10, "Episodes in an evaluation.", 1, 100_000)
     seed: int = option(
         1_000_000, "Seed of the first of them; training never uses seeds this low.", 0, 10**9
+    )
+    stop_return: float | None = option(
+        None, "Training ends once an evaluation reaches this return.", -1e300, 1e300, free=True
     )
 
 
@@ -50,6 +54,12 @@ class WorkersConfig:
 class LogConfig:
     every_env_steps: int = option(5000, "Env steps between `collect` and `learn` rows.", 1, 10**12)
     checkpoint_minutes: float = option(2.0, "Minutes between checkpoints.", 0, 10**6, free=True)
+    video: str | None = option(
+        None, "At the end, record an episode in this format.", choices=("gif", "mp4"), free=True
+    )
+    wandb: bool = option(
+        False, "Also log to Weights & Biases; needs the extra `[wandb]`.", free=True
+    )
     progress: bool = option(True, "Show a progress bar.", free=True)
 
 

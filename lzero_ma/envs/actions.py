@@ -33,7 +33,7 @@ class Slot:
 class ActionCodec:
     """Converts between the environment's actions and compact ones, [..., slot.dimensions]."""
 
-    def __init__(self, space: spaces.Space[Any]) -> None:
+    def __init__(self, space: spaces.Space[Any], bins: int | None = None) -> None:
         self.space = space
         low, high = _bounds(space)
         self._low, self._high = low.astype(float).ravel(), high.astype(float).ravel()
@@ -42,19 +42,26 @@ class ActionCodec:
         if not np.isfinite(counts).all() or counts.max(initial=0) > 1e30:
             raise InputError("it is unbounded; give the Box finite bounds")
         is_box = isinstance(space, spaces.Box)
-        continuous = is_box and not (self._whole and counts.max(initial=0) <= MAX_INTEGER_CATEGORIES)
+        continuous = is_box and not (
+            self._whole and counts.max(initial=0) <= MAX_INTEGER_CATEGORIES
+        )
+        self._binned = bins if continuous else None
+        if self._binned:
+            continuous, counts = False, np.full(counts.size, bins)
         width = counts.size if continuous else int(counts.sum())
         if not 1 <= width <= MAX_ACTION_WIDTH:
-            raise InputError(f"it has {width:,} entries; from 1 to {MAX_ACTION_WIDTH:,} can be used")
+            raise InputError(
+                f"it has {width:,} entries; from 1 to {MAX_ACTION_WIDTH:,} can be used"
+            )
         self.slot = Slot(width, () if continuous else tuple(int(count) for count in counts))
 
     def decode(self, compact: np.ndarray) -> list[Any]:
         """The environment's action for each row of `compact` [N, at least slot.dimensions]."""
         values = compact[:, : self.slot.dimensions].astype(float)
-        if self.slot.factors:
+        if self.slot.factors and not self._binned:
             values = self._low + values
         else:
-            share = (values + 1) / 2
+            share = values / (self._binned - 1) if self._binned else (values + 1) / 2
             values = (1 - share) * self._low + share * self._high
             values = np.clip(np.rint(values) if self._whole else values, self._low, self._high)
         actions = values.astype(self.space.dtype).reshape(len(values), *(self.space.shape or ()))
@@ -69,10 +76,11 @@ class ActionCodec:
         fits = values.shape == self._low.shape and not (self._whole and (values % 1).any())
         if not (fits and ((self._low - slack <= values) & (values <= self._high + slack)).all()):
             raise ValueError(f"{action!r} is not in {self.space}")
-        if self.slot.factors:
+        if self.slot.factors and not self._binned:
             return values - self._low
         span = np.where(self._high > self._low, self._high - self._low, 1)
-        return np.clip(2 * (values - self._low) / span - 1, -1, 1)
+        share = np.clip((values - self._low) / span, 0, 1)
+        return np.rint(share * (self._binned - 1)) if self._binned else 2 * share - 1
 
     def flatten_mask(self, mask: Any) -> np.ndarray:
         """[slot.width] for a flat mask, or for Gymnasium's tuple of one mask for each factor."""

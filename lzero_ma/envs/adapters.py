@@ -169,7 +169,9 @@ def adapt(env: Any) -> Adapter:
             "pettingzoo.AECEnv is needed"
         )
     if not hasattr(env, "possible_agents"):
-        raise InputError("the environment needs `possible_agents`, naming every agent that may join")
+        raise InputError(
+            "the environment needs `possible_agents`, naming every agent that may join"
+        )
     kind = ParallelAdapter if isinstance(env, pettingzoo.ParallelEnv) else TurnsAdapter
     return kind(env, list(env.possible_agents))
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from lzero_ma.config.option import brief
 from lzero_ma.config.schema import EnvConfig
+from lzero_ma.envs import ding
 from lzero_ma.envs.adapters import Adapter, adapt
 from lzero_ma.envs.observations import MASK_KEY, MAX_OBSERVATION_SIZE
 from lzero_ma.envs.spec import EnvSpec
@@ -47,7 +48,10 @@ class EnvSource:
 
 
 def find_env(env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> EnvSource:
-    return EnvSource(name_of(env), _factory_of(env), kwargs or {})
+    kwargs = kwargs or {}
+    if isinstance(env, str) and env.startswith("ding:"):
+        return EnvSource(env, ding.factory(env.removeprefix("ding:"), kwargs), kwargs)
+    return EnvSource(name_of(env), _factory_of(env), kwargs)
 
 
 def name_of(thing: Any) -> str:
@@ -85,11 +89,14 @@ def describe(adapter: Adapter, config: EnvConfig) -> EnvSpec:
     names = [str(agent) for agent in adapter.agents]
     observation_spaces, action_spaces = adapter.spaces()
     make_spec = partial(EnvSpec, names, observation_spaces, action_spaces, api=adapter.api)
-    make_spec()  # refuses a space before the environment runs
+    # This first spec refuses a space before the environment runs.
+    if not make_spec().any_continuous and config.action_bins:
+        raise InputError("env.action_bins has no effect unless some action is continuous")
     moment = adapter.reset(0)
     return make_spec(
         state_size=_state_size(adapter, config.observe),
         teams=_seats_of(config.teams or adapter.attribute("teams"), names),
+        action_bins=config.action_bins,
         masks_in_info=any(info.get(MASK_KEY) is not None for info in moment.infos.values()),
     )
 

@@ -1,6 +1,7 @@
 """What an environment looks like to a policy: its agents, their spaces and the padding."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -28,6 +29,7 @@ class EnvSpec:
         state_size: int = 0,  # 0 unless the agents observe the global state
         teams: Sequence[Sequence[int]] | None = None,
         masks_in_info: bool = False,
+        action_bins: int | None = None,
     ) -> None:
         if not 1 <= len(agents) <= MAX_AGENTS:
             raise InputError(f"there are {len(agents):,} agents; from 1 to {MAX_AGENTS:,} can play")
@@ -35,7 +37,10 @@ class EnvSpec:
         self.api, self.state_size, self.masks_in_info = api, state_size, masks_in_info
         self.teams = tuple(tuple(team) for team in teams or [range(len(agents))])
         self.observations = _codecs(ObservationCodec, "observation", agents, observation_spaces)
-        self.actions = _codecs(ActionCodec, "action", agents, action_spaces)
+        self.action_bins = action_bins
+        self.actions = _codecs(
+            partial(ActionCodec, bins=action_bins), "action", agents, action_spaces
+        )
 
         self.observation_size = max(codec.size for codec in self.observations)
         fits_bytes = all(codec.fits_bytes for codec in self.observations)
@@ -69,6 +74,7 @@ class EnvSpec:
             "state_size": self.state_size,
             "teams": [list(team) for team in self.teams],
             "masks_in_info": self.masks_in_info,
+            "action_bins": self.action_bins,
         }
 
     @classmethod
@@ -81,19 +87,22 @@ class EnvSpec:
             state_size=data["state_size"],
             teams=data["teams"],
             masks_in_info=data["masks_in_info"],
+            action_bins=data["action_bins"],
         )
 
     def difference(self, other: "EnvSpec") -> str | None:
         """Why a policy made for this spec cannot play in `other`, if it cannot."""
         if self.agents != other.agents:
             return f"its agents are {list(self.agents)}, not {list(other.agents)}"
-        for what, ours, theirs in (
-            ("observes", self.observations, other.observations),
-            ("acts in", self.actions, other.actions),
-        ):
-            for agent, one, another in zip(self.agents, ours, theirs, strict=True):
-                if space_to_json(one.space) != space_to_json(another.space):
-                    return f"its {agent} {what} {one.space}, not {another.space}"
+        for seat, agent in enumerate(self.agents):
+            for what, ours, theirs in (
+                ("observes", self.observations[seat].space, other.observations[seat].space),
+                ("acts in", self.actions[seat].space, other.actions[seat].space),
+            ):
+                if space_to_json(ours) != space_to_json(theirs):
+                    return f"its {agent} {what} {ours}, not {theirs}"
+        if self.action_bins != other.action_bins:
+            return f"its env.action_bins is {self.action_bins}, not {other.action_bins}"
         if self.state_size not in (0, other.state_size):
             return f"it needs a global state of {self.state_size} numbers, not {other.state_size}"
         return None

@@ -133,7 +133,7 @@ class VectorEnv:
         self.state[index] = state
 
     def _check_finite(self) -> None:
-        named = {"observation": self.observation, "reward": self.reward}
+        named: dict[str, np.ndarray] = {"observation": self.observation, "reward": self.reward}
         for name, array in (named | {"shaped reward": self.shaping, "state": self.state}).items():
             # Beyond this, squares overflow single precision. NaN fails the comparison too.
             if array.dtype.kind == "f" and not np.abs(array).max(initial=0) < 1e18:

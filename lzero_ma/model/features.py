@@ -55,7 +55,9 @@ class Normaliser(nn.Module):
         variance = (1 - share) * (variance + share * step**2) + share * values.var(0, dtype=float)
         mean = mean + share * step
         # The last bound keeps the rounding of a constant from being read as a signal.
-        deviation = np.maximum(np.maximum(variance**0.5, self._least_scale[group]), 1e-6 * abs(mean))
+        deviation = np.maximum(
+            np.maximum(variance**0.5, self._least_scale[group]), 1e-6 * abs(mean)
+        )
         self.count[group] = count
         self.mean[group] = self.shift[group] = torch.from_numpy(mean)
         self.variance[group] = torch.from_numpy(variance)
@@ -106,9 +108,9 @@ class TeamFeatures(Features):
 
     ids: Tensor
 
-    def __init__(self, spec: EnvSpec, kind: Kind, history: int, with_state: bool = True) -> None:
+    def __init__(self, spec: EnvSpec, kind: Kind, history: int) -> None:
         super().__init__(spec, kind, history)
-        state_size, members = spec.state_size if with_state else 0, len(kind.members)
+        state_size, members = spec.state_size, len(kind.members)
         self.state = Normaliser(np.full((1, state_size), 1e-8)) if state_size else None
         self.register_buffer("ids", torch.eye(members)[:, : members * (members > 1)], False)
         self.size += state_size + self.ids.shape[1]
@@ -126,19 +128,27 @@ class TeamFeatures(Features):
         return torch.cat(parts, 1)
 
 
-def build_encoder(features: Features, sizes: Sequence[int], output_scale: float = 1) -> nn.Module:
-    """An MLP through `sizes` over the features, behind convolutions for their images."""
+def build_encoder(
+    features: Features, sizes: Sequence[int], output_scale: float = 1, extra: int = 0
+) -> nn.Module:
+    """An MLP through `sizes` over the features and `extra` more, with convolutions for images."""
     if features.images:
-        return _ImageEncoder(features, sizes, output_scale)
-    return Mlp([features.size, *sizes], output_scale)
+        return _ImageEncoder(features.images, features.size + extra, sizes, output_scale)
+    return Mlp([features.size + extra, *sizes], output_scale)
 
 
 class _ImageEncoder(nn.Module):
-    def __init__(self, features: Features, sizes: Sequence[int], output_scale: float) -> None:
+    def __init__(
+        self,
+        images: Sequence[Sequence[int]],
+        inputs: int,
+        sizes: Sequence[int],
+        output_scale: float,
+    ) -> None:
         super().__init__()
-        self._shapes = features.images
+        self._shapes = images
         self._parts = [math.prod(shape) for shape in self._shapes]
-        self._parts.append(features.size - sum(self._parts))
+        self._parts.append(inputs - sum(self._parts))
         self.convolutions = nn.ModuleList()
         size = self._parts[-1]
         for channels, height, width in self._shapes:

@@ -28,6 +28,9 @@ class Support(nn.Module):
     def bins(self) -> Tensor:
         return self.unit_bins * self.reach
 
+    def widen(self, reach: float) -> None:
+        self.reach.clamp_(min=reach)
+
     def mean(self, logits: Tensor) -> Tensor:
         """[N, size] -> [N]"""
         return (logits.softmax(-1) * self.bins).sum(-1)

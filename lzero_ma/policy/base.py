@@ -20,6 +20,7 @@ class Policy(nn.Module, ABC):
 
     kinds: Sequence[Kind]
     memory_size: int
+    central_critic = False  # its values need `View.everyone`
     threads = 1  # that a search may use
 
     def __init__(self, spec: EnvSpec, config: PolicyConfig) -> None:

@@ -15,6 +15,8 @@ from lzero_ma.policy.base import Policy
 from lzero_ma.policy.learner import Learner
 from lzero_ma.policy.multi_agent import MultiAgentSampledEfficientZeroPolicy
 from lzero_ma.policy.planner_learner import PlannerLearner
+from lzero_ma.policy.ppo import PpoPolicy
+from lzero_ma.policy.ppo_learner import PpoLearner
 from lzero_ma.policy.sampled_efficientzero import ModelClass, SampledEfficientZeroPolicy
 from lzero_ma.seeding import generator, torch_seeded
 
@@ -30,10 +32,13 @@ def complete(config: Config, spec: EnvSpec) -> Config:
             "one agent that drives a whole body, name it without a split, as in mamujoco:Hopper"
         )
     plans = policy.type == PLANNER_TYPE
+    if not plans and policy.game_segment_length < 2:
+        raise InputError("PPO needs a policy.game_segment_length of at least 2")
     defaults: dict[str, Any] = {
         "policy.multi_agent": several,
         "env.observe": "state" if spec.state_size else "local",
         "policy.model.frame_stack_num": 1,
+        "policy.eval_temperature": 0.0,
     }
     if plans:
         if several and spec.api != "turns" and not spec.state_size:
@@ -65,6 +70,8 @@ def _planner_defaults(config: Config, spec: EnvSpec) -> dict[str, Any]:
 
 def build_policy(config: Config, spec: EnvSpec, model_class: ModelClass | None = None) -> Policy:
     with torch_seeded(generator(config.seed, "weights")):
+        if config.policy.type != PLANNER_TYPE:
+            return PpoPolicy(spec, config.policy).eval()
         kind = SampledEfficientZeroPolicy
         if config.policy.multi_agent:
             kind = MultiAgentSampledEfficientZeroPolicy
@@ -72,6 +79,8 @@ def build_policy(config: Config, spec: EnvSpec, model_class: ModelClass | None =
 
 
 def build_learner(config: Config, policy: Policy) -> Learner:
+    if isinstance(policy, PpoPolicy):
+        return PpoLearner(policy, config.seed)
     envs = config.env.collector_env_num
     assert isinstance(policy, SampledEfficientZeroPolicy) and config.policy.replay_buffer_size
     kind = MultiAgentGameBuffer if config.policy.multi_agent else GameBuffer

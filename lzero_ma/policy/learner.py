@@ -11,7 +11,7 @@ import torch
 from lzero_ma.buffer.segment import GameSegment
 from lzero_ma.config.policy import PolicyConfig
 from lzero_ma.model.features import Inputs
-from lzero_ma.policy.base import Policy
+from lzero_ma.policy.base import Policy, Weights
 
 
 class Request(NamedTuple):
@@ -20,6 +20,9 @@ class Request(NamedTuple):
     inputs: Inputs
     legal: np.ndarray  # [N, W]
     seed: np.ndarray  # [N]
+
+    def part(self, rows: slice) -> "Request":
+        return Request(self.inputs[rows], self.legal[rows], self.seed[rows])
 
 
 class Learner(ABC):
@@ -33,6 +36,9 @@ class Learner(ABC):
     config: PolicyConfig  # the trainer may replace it between rounds
     shaping_weight = 0.0
     updates = 0
+
+    def start_from(self, weights: Weights) -> None:
+        self.policy.load_weights(weights)
 
     def request(self, env_step: int, round_steps: int) -> Request | None:
         return None

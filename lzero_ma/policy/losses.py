@@ -130,7 +130,9 @@ class Loss(nn.Module):
         return (1 - functional.cosine_similarity(guess, target)).view(real.shape[:2])
 
     @torch.no_grad()
-    def diagnose(self, model: SampledEfficientZeroModel, batch: Batch, fit: Fit) -> dict[str, float]:
+    def diagnose(
+        self, model: SampledEfficientZeroModel, batch: Batch, fit: Fit
+    ) -> dict[str, float]:
         figures = {f"{name}_loss": loss for name, loss in fit.losses.items()}
         figures["total_loss"] = torch.stack(list(fit.losses.values())).sum()
         by_depth = {

@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lzero_ma.buffer.game_buffer import GameBuffer, Positions
 from lzero_ma.buffer.segment import GameSegment
 from lzero_ma.buffer.targets import Estimator, make_targets
 from lzero_ma.errors import RunError
-from lzero_ma.policy.base import load_weights, weights_of
+from lzero_ma.policy.base import Weights, load_weights, weights_of
 from lzero_ma.policy.learner import Learner, Optimiser, Request
 from lzero_ma.policy.losses import Batch, Loss, make_batches
 from lzero_ma.policy.reward_scale import RewardScale
@@ -58,6 +58,10 @@ class PlannerLearner(Learner):
         self._drawn: dict[int, Draw] = {}
         self._asked: Positions | None = None
 
+    def start_from(self, weights: Weights) -> None:
+        super().start_from(weights)
+        self.trained.load_weights(weights)
+
     def request(self, env_step: int, round_steps: int) -> Request | None:
         config, buffer = self.config, self.buffer
         self._drawn, self._asked = {}, None
@@ -92,8 +96,8 @@ class PlannerLearner(Learner):
         for model, averaged in zip(self.trained.models, self.policy.models, strict=True):
             model.features.update(segment.observation, segment.state, segment.seen)
             reward, value = self.scale.reach(model.kind.members)
-            model.reward_support.reach.fill_(reward * (summed if config.model.value_prefix else 1))
-            model.value_support.reach.fill_(value)
+            model.reward_support.widen(reward * (summed if config.model.value_prefix else 1))
+            model.value_support.widen(value)
             for copied, buffer in zip(averaged.buffers(), model.buffers(), strict=True):
                 copied.copy_(buffer)
 
@@ -114,7 +118,8 @@ class PlannerLearner(Learner):
         config, model, loss = self.config, self.trained.models[kind], self.losses[kind]
         loss.config = config
         rate = self.optimisers[kind].configure(config, env_step)
-        averaged, trained = list(self.policy.models[kind].parameters()), list(model.parameters())
+        averaged: list[Tensor] = list(self.policy.models[kind].parameters())
+        trained: list[Tensor] = list(model.parameters())
         floats = config.batch_size * (config.num_unroll_steps + 1)
         floats *= model.features.size + model.kind.width + model.latent_size
         chunk, errors = max(1, _CHUNK_FLOATS // floats), []
@@ -146,9 +151,13 @@ class PlannerLearner(Learner):
 
         def rollout(latent: np.ndarray, seat: np.ndarray, legal: np.ndarray) -> np.ndarray:
             seeds = random.integers(2**63, size=len(seat), dtype=np.uint64)
-            return policy.search_from(kind, latent, seat, legal, seeds, settings.rollout(config)).value
+            return policy.search_from(
+                kind, latent, seat, legal, seeds, settings.rollout(config)
+            ).value
 
-        estimator = Estimator(partial(policy.latent, kind), partial(policy.predict_value, kind), rollout)
+        estimator = Estimator(
+            partial(policy.latent, kind), partial(policy.predict_value, kind), rollout
+        )
         start = Positions(draw.row.ravel(), draw.seat.ravel())
         targets = make_targets(
             self.buffer, layout, start, estimator, config, env_step, self.shaping_weight, random

@@ -1,6 +1,6 @@
 """What the collector needs of anything that fills a seat."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Protocol
 
 import numpy as np
@@ -19,9 +19,11 @@ class View:
     first: np.ndarray  # [N] the seat's first decision; its memory means nothing yet
     memory: np.ndarray  # [N, at least memory_size] as the player left it
     seed: np.ndarray  # [N] uint64: this decision's only randomness
+    everyone: np.ndarray | None = None  # [N, A, O] for a central critic; never for acting
 
     def __getitem__(self, rows: np.ndarray | slice) -> "View":
-        return View(*(getattr(self, part.name)[rows] for part in fields(self)))
+        parts = {name: part[rows] for name, part in vars(self).items() if part is not None}
+        return View(**parts)
 
     def with_history(self, length: int) -> tuple[Inputs, np.ndarray]:
         """Inputs that hold the last `length` observations, and the memory to keep for the next."""

@@ -16,7 +16,9 @@ class RewardScale:
         self._largest = np.full((2, seats), _LEAST)  # reward, and such sum
 
     def update(self, segment: GameSegment, shaping_weight: float, discount: float) -> None:
-        reward = (segment.reward + shaping_weight * segment.shaping) * (segment.seen & ~segment.first)
+        reward = (segment.reward + shaping_weight * segment.shaping) * (
+            segment.seen & ~segment.first
+        )
         # A time limit does not reset the sum, as it does not cut off the value.
         kept = np.where(segment.seen & ~segment.first, discount, 1.0)
         place = np.arange(len(segment)) - np.searchsorted(segment.env, segment.env)

@@ -44,7 +44,7 @@ class SampledEfficientZeroPolicy(Policy):
     def act(self, view: View, manner: Manner) -> Decision:
         inputs, memory = view.with_history(self.history)
         config, notes = self.config, {}
-        temperature = config.temperature if manner.explore else 0.0
+        temperature = config.temperature if manner.explore else config.eval_temperature or 0.0
         plans = not config.collect_with_pure_policy if manner.search is None else manner.search
         if plans or manner.explore:
             plan = settings.planning(config, temperature, noise=manner.explore)
@@ -98,7 +98,9 @@ class SampledEfficientZeroPolicy(Policy):
             self._searches[kind, plan] = TreeSearch(layout.slots, plan, self.threads)
         search = self._searches[kind, plan]
         # The tree reads `legal` in the root's own slot alone, so every slot can get the same mask.
-        roots = Roots(layout.own_slot[seat], layout.present[seat], legal[:, layout.entry_place], seed)
+        roots = Roots(
+            layout.own_slot[seat], layout.present[seat], legal[:, layout.entry_place], seed
+        )
         if (network := model.compiled()) is not None:
             return search.run_compiled(network, latent, roots)
         root = model.initial_inference(torch.from_numpy(latent).to(model.continuous.device))

@@ -83,7 +83,9 @@ class Snapshot:
 def policy_file(path: Path) -> Path:
     if path.is_dir():
         if not (path / POLICY_FILE).is_file():
-            raise InputError(f"{path} holds no {POLICY_FILE}; a run writes it at its first evaluation")
+            raise InputError(
+                f"{path} holds no {POLICY_FILE}; a run writes it at its first evaluation"
+            )
         return path / POLICY_FILE
     if not path.is_file():
         raise InputError(f"{path} is neither a run folder nor a policy file")

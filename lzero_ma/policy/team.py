@@ -37,7 +37,9 @@ class Team:
         self._decisions = np.zeros(len(self.agents), int)
         self._memory = np.zeros((len(self.agents), self._policy.memory_size), np.float32)
 
-    def act(self, observation: Any, state: Any = None, search: bool = True, info: Any = None) -> Any:
+    def act(
+        self, observation: Any, state: Any = None, search: bool = True, info: Any = None
+    ) -> Any:
         """The action for each observation. `info` is needed only if it carries the action masks."""
         if info is None and self._spec.masks_in_info:
             raise InputError(
@@ -71,10 +73,12 @@ class Team:
         spec = self._spec
         if spec.api == "gymnasium":
             observation, info = {spec.agents[0]: observation}, {spec.agents[0]: info}
-        if not isinstance(observation, Mapping) or any(str(a) not in self._seats for a in observation):
+        if not isinstance(observation, Mapping) or any(
+            str(a) not in self._seats for a in observation
+        ):
             found = list(observation) if isinstance(observation, Mapping) else observation
             raise InputError(
-                f"the observation must be a dict by agent, of {list(spec.agents)}; got {brief(found)}"
+                f"the observation must be a dict with keys from {spec.agents}, not {brief(found)}"
             )
         seat = np.array([self._seats[str(agent)] for agent in observation], int)
         flat = np.zeros((len(seat), spec.observation_size), spec.observation_dtype)
@@ -82,7 +86,9 @@ class Team:
         for row, (agent, seen) in enumerate(observation.items()):
             try:
                 own_info = (info or {}).get(agent) or {}
-                read_agent(spec, seat[row], seen, own_info, flat[row], legal[row] if masked else None)
+                read_agent(
+                    spec, seat[row], seen, own_info, flat[row], legal[row] if masked else None
+                )
             except ValueError as error:
                 raise InputError(f"{agent}: {error}") from None
             if not np.isfinite(flat[row]).all():
@@ -90,14 +96,19 @@ class Team:
         states = np.tile(self._flat_state(state), (len(seat), 1))
         count = self._decisions[seat]
         seeds = mix(self._seed, seat, count)
-        return View(seat, flat, states, legal, count == 0, self._memory[seat], seeds)
+        everyone = None
+        if self._policy.central_critic and len(seat) == len(spec.agents):
+            everyone = np.tile(flat[np.argsort(seat)], (len(seat), 1, 1))
+        return View(seat, flat, states, legal, count == 0, self._memory[seat], seeds, everyone)
 
     def _flat_state(self, state: Any) -> np.ndarray:
         size = self._spec.state_size
         if size == 0:
             return np.zeros(0, np.float32)
         if state is None:
-            raise InputError("this policy was trained with env.observe=state: pass state=env.state()")
+            raise InputError(
+                "this policy was trained with env.observe=state: pass state=env.state()"
+            )
         flat = np.asarray(state, np.float32).ravel()
         if len(flat) != size or not np.isfinite(flat).all():
             raise InputError(f"the state must be {size} finite numbers, not {brief(state)}")

@@ -38,7 +38,9 @@ class TreeSearch:
         self._forest: ctree.Forest | None = None
         self._capacity = 0
 
-    def run_compiled(self, network: ctree.Network, latent: np.ndarray, roots: Roots) -> SearchResult:
+    def run_compiled(
+        self, network: ctree.Network, latent: np.ndarray, roots: Roots
+    ) -> SearchResult:
         if self._searcher is None:
             self._searcher = ctree.Searcher(self._slots, self._settings, self._threads)
         return SearchResult(*self._searcher.search(network, latent, *roots))
@@ -57,7 +59,9 @@ class TreeSearch:
         ]
         return SearchResult(*map(np.concatenate, zip(*results, strict=True)))
 
-    def _run_block(self, root: Prediction, recurrent: RecurrentFunction, roots: Roots) -> SearchResult:
+    def _run_block(
+        self, root: Prediction, recurrent: RecurrentFunction, roots: Roots
+    ) -> SearchResult:
         count, nodes = len(roots.seed), self._settings.simulations + 1
         if self._forest is None or count > self._capacity:
             self._forest, self._capacity = ctree.Forest(self._slots, self._settings, count), count

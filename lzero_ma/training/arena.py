@@ -19,7 +19,9 @@ Notes = dict[str, np.ndarray]
 
 
 class Arena:
-    def __init__(self, source: EnvSource, spec: EnvSpec, count: int, max_episode_steps: int) -> None:
+    def __init__(
+        self, source: EnvSource, spec: EnvSpec, count: int, max_episode_steps: int
+    ) -> None:
         self.source, self.spec = source, spec
         self.envs = VectorEnv([source.make() for _ in range(count)], spec, max_episode_steps)
         self.matches: list[Match | None] = [None] * count  # None: idle
@@ -55,6 +57,7 @@ class Arena:
                 ~envs.playing[at],
                 self.memory[at],
                 mix(np.array(envs.seeds)[index], seat, self.decisions[at]),
+                envs.observation[index] if getattr(player, "central_critic", False) else None,
             )
             decision = player.act(view, manner)
             action[index, seat, : decision.action.shape[1]] = decision.action
@@ -81,7 +84,8 @@ class Arena:
     def play(self, matches: Sequence[Match], cast: Cast) -> list[Episode]:
         """Plays every match to its end."""
         waiting: Iterator[tuple[int, Match]] = enumerate(matches)
-        numbers, episodes = {}, {}
+        numbers: dict[int, int] = {}  # of the match in each environment
+        episodes: dict[int, Episode] = {}
         while len(episodes) < len(matches):
             for index, current in enumerate(self.matches):
                 if current is None and (entry := next(waiting, None)):

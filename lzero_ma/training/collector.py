@@ -32,7 +32,9 @@ class Collector:
         self.arena = Arena(setup.source, setup.spec, len(envs), setup.config.env.max_episode_steps)
         self._episode = np.full(len(envs), -1)
         shape = self.arena.returns.shape
-        self._owed = np.zeros((len(envs), 2, shape[1]))  # reward and shaping since a seat's last row
+        self._owed = np.zeros(
+            (len(envs), 2, shape[1])
+        )  # reward and shaping since a seat's last row
         self._values = ValueCheck(*shape, setup.config.policy.discount_factor)
         self._unrepeatable = 0
 
@@ -58,7 +60,7 @@ class Collector:
             self._owed[:, 0] += arena.envs.reward
             self._owed[:, 1] += arena.envs.shaping
             if episodes:
-                over = ~arena.envs.acting.any(1)
+                over = np.array([match is None for match in arena.matches])
                 pieces.append(self._write_down(over, np.zeros_like(action), blank_notes()))
                 for index, episode in episodes.items():
                     finished.append((index, replace(episode, figures=self._values.take(index))))

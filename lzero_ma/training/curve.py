@@ -16,7 +16,8 @@ def draw_curve(rows: list[Row], title: str, path: Path) -> None:
     for kind, label, style in (("collect", "training", "0.7"), ("eval", "evaluation", "C0.-")):
         chosen = [row for row in rows if row["kind"] == kind and "return_mean" in row]
         steps, mean, spread = (
-            np.array([row[name] for row in chosen]) for name in ("env_step", "return_mean", "return_std")
+            np.array([row[name] for row in chosen])
+            for name in ("env_step", "return_mean", "return_std")
         )
         axes.plot(steps, mean, style, label=label)
         if kind == "eval":

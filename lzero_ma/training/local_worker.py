@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -24,7 +24,7 @@ from lzero_ma.errors import InputError, RunError
 from lzero_ma.training.station import Station
 from lzero_ma.training.workers import Worker
 
-# Schedulers signal every process of a job. Only the trainer may react: it needs its workers to save.
+# Schedulers signal every process of a job. Only the trainer reacts: it needs its workers to save.
 _START = """
 import signal, sys
 for number in (signal.SIGINT, signal.SIGTERM):
@@ -37,7 +37,7 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM
 
 
 class LocalWorker(Worker):
-    def __init__(self) -> None:
+    def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         super().__init__()
         ours, theirs = socket.socketpair()
         with theirs:
@@ -45,7 +45,7 @@ class LocalWorker(Worker):
                 [sys.executable, "-c", _START, str(theirs.fileno()), str(os.getpid()), *sys.path],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                env={**os.environ, **_ONE_THREAD},
+                env={**os.environ, **_ONE_THREAD, **(variables or {})},
                 start_new_session=True,
             )
         self._connection = Connection(ours.detach())
@@ -63,7 +63,9 @@ class LocalWorker(Worker):
             answer = self._connection.recv_bytes()
         except (EOFError, OSError):
             code = self._process.wait()
-            cause = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+            cause = (
+                f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+            )
             raise RunError(
                 f"a worker {cause}. The same command resumes from the last checkpoint"
             ) from None
@@ -101,7 +103,9 @@ def answer(station: Station, message: bytes) -> bytes:
     except (InputError, RunError) as error:
         return pickle.dumps((None, error))
     except Exception:
-        return pickle.dumps((None, RunError(f"a worker failed:\n{traceback.format_exc().rstrip()}")))
+        return pickle.dumps(
+            (None, RunError(f"a worker failed:\n{traceback.format_exc().rstrip()}"))
+        )
 
 
 def unpack(reply: bytes) -> Any:

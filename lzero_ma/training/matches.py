@@ -52,4 +52,6 @@ class Odds:
         random = generator(seed, "episode", env, episode)
         episode_seed = int(random.integers(FIRST_TRAINING_SEED, 2**31))
         lineup = random.choice(len(self.lineups), p=self.chances) if len(self.lineups) > 1 else 0
-        return Match(episode_seed, self.lineups[lineup], self.tasks.draw(random) if self.tasks else {})
+        return Match(
+            episode_seed, self.lineups[lineup], self.tasks.draw(random) if self.tasks else {}
+        )

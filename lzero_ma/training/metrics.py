@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +34,7 @@ class Metrics:
 
     def __init__(self, folder: Path, keep: int) -> None:
         self.path = folder / METRICS_FILE
+        self.mirror: Callable[[Row], None] | None = None
         self._events = folder / "log" / "events.out.tfevents.0.lzero_ma"
         with writing(self.path):
             lines = self.path.read_bytes().split(b"\n")[:-1][:keep] if self.path.exists() else []
@@ -50,6 +51,8 @@ class Metrics:
                 file.write(json.dumps(row) + "\n")
             self._write_events([_event(row)])
         self.rows.append(row)
+        if self.mirror is not None:
+            self.mirror(row)
 
     def sync(self) -> None:
         with writing(self.path), self.path.open("ab") as file:

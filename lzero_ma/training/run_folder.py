@@ -40,11 +40,11 @@ class RunFolder:
         except BaseException:
             self.close()
             raise
-        self._header = {"format_version": FORMAT_VERSION, "options": to_flat(config)}
-        self._header |= {"spec": spec.to_json(), "versions": library_versions()}
+        self.header: dict[str, Any] = {"format_version": FORMAT_VERSION, "options": to_flat(config)}
+        self.header |= {"spec": spec.to_json(), "versions": library_versions()}
 
     def write_config(self) -> None:
-        replace_bytes(self.path / CONFIG_FILE, (json.dumps(self._header, indent=1) + "\n").encode())
+        replace_bytes(self.path / CONFIG_FILE, (json.dumps(self.header, indent=1) + "\n").encode())
 
     def close(self) -> None:
         self._lock.release()

@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +11,7 @@ import torch
 
 from lzero_ma.buffer.game_buffer import row_bytes
 from lzero_ma.config.option import brief
-from lzero_ma.config.resolve import flatten, resolve
+from lzero_ma.config.resolve import flatten, resolve, to_flat
 from lzero_ma.config.schema import Config
 from lzero_ma.envs.source import EnvLike, EnvSource, describe, find_env, import_named, name_of
 from lzero_ma.envs.spec import EnvSpec
@@ -19,7 +20,12 @@ from lzero_ma.model import SampledEfficientZeroModel
 from lzero_ma.policy.base import Policy
 from lzero_ma.policy.build import build_policy, complete
 from lzero_ma.policy.sampled_efficientzero import ModelClass
+from lzero_ma.policy.snapshot import Snapshot
 
+_SHAPING_KEYS = (
+    *("policy.type", "policy.model.", "policy.share_parameters", "policy.teammates"),
+    *("policy.ppo.lstm", "env.observe", "env.teams"),
+)
 _MODEL_KEY = "policy.model.custom_class"
 
 
@@ -34,6 +40,23 @@ class Setup:
         policy = build_policy(self.config, self.spec, self.model_class)
         policy.threads = self.config.workers.threads
         return policy.to(device_of(self.config.device))
+
+    def starting_point(self) -> Snapshot | None:
+        """The policy that `policy.model_path` names, once it is known to fit this run."""
+        if (path := self.config.policy.model_path) is None:
+            return None
+        start = Snapshot.load(path, self.model_class)
+        if cause := start.spec.difference(self.spec):
+            raise InputError(f"policy.model_path={path} is for another environment: {cause}")
+        ours, theirs = to_flat(self.config), to_flat(start.config)
+        shapes = {name: array.shape for name, array in self.build_policy().weights().items()}
+        if shapes != {name: array.shape for name, array in start.weights.items()}:
+            keys = [
+                key for key in ours if key.startswith(_SHAPING_KEYS) and ours[key] != theirs[key]
+            ]
+            needed = ", ".join(f"{key}={theirs[key]}" for key in keys)
+            raise InputError(f"policy.model_path={path} holds another model; it has {needed}")
+        return start
 
 
 def prepare(env: EnvLike | None, *layers: Mapping[str, Any]) -> Setup:
@@ -84,6 +107,17 @@ def device_of(name: str) -> torch.device:
     return torch.device(name)
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """More of torch's threads only slow networks of this size, and can change their results."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
+
+
 def _check_memory(config: Config, spec: EnvSpec) -> None:
     """Refuses now what would otherwise be killed hours later."""
     policy, model = config.policy, config.policy.model
@@ -94,7 +128,9 @@ def _check_memory(config: Config, spec: EnvSpec) -> None:
     needs = {
         "policy.replay_buffer_size": stored * row_bytes(spec),
         "env.collector_env_num or policy.game_segment_length": 3 * round_steps * row_bytes(spec),
-        "policy.model.hidden_size": 32 * weights * (1 if policy.share_parameters else len(spec.agents)),
+        "policy.model.hidden_size": 32
+        * weights
+        * (1 if policy.share_parameters else len(spec.agents)),
     }
     if policy.replay_buffer_size:
         drawn = policy.batch_size * max(1, round_steps * policy.replay_ratio)

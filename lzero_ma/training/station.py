@@ -45,7 +45,9 @@ class Station:
         if name not in self._players:
             if len(self._players) >= _BUILT_PLAYERS:
                 del self._players[next(iter(self._players))]
-            self._players[name] = self.learner() if name == LEARNER else self._supplies[name].build()
+            self._players[name] = (
+                self.learner() if name == LEARNER else self._supplies[name].build()
+            )
         return self._players[name]
 
     def learner(self) -> Policy:

@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,10 @@ from lzero_ma.training.evaluator import play_matches
 from lzero_ma.training.matches import LEARNER, Episode, Match, Odds
 from lzero_ma.training.metrics import Metrics
 from lzero_ma.training.run_folder import METRICS_FILE, RunFolder
-from lzero_ma.training.setup import Setup
+from lzero_ma.training.setup import Setup, one_thread
 from lzero_ma.training.station import PROGRESS, SETUP, Station
 from lzero_ma.training.tally import Tally
+from lzero_ma.training.wandb_logger import wandb_logger
 from lzero_ma.training.workers import Job, Supply
 
 _REANALYSIS_ROWS = 960  # in one job: small, so that whoever is free can take the next
@@ -43,10 +45,12 @@ class Trainer:
     def __init__(self, setup: Setup, run_dir: Path, coach: Coach | None = None) -> None:
         self._started = time.monotonic()
         self.setup, self.config, self.coach = setup, setup.config, coach or Coach(setup)
-        self.round_steps = self.config.env.collector_env_num * self.config.policy.game_segment_length
+        self.round_steps = (
+            self.config.env.collector_env_num * self.config.policy.game_segment_length
+        )
         self.env_step = 0
         self.progress: list[Progress] = [{} for _ in range(self.config.env.collector_env_num)]
-        self.seconds: Counter[str] = Counter()
+        self.seconds: dict[str, float] = defaultdict(float)
         self._collected, self._learnt = Tally(), Tally()
         self._evaluated_at = self._logged_at = self._saved_at = 0
         self._best_return: float | None = None
@@ -57,11 +61,10 @@ class Trainer:
             stack.callback(self.folder.close)
             self.crew = start_crew(self.config.workers)
             stack.callback(self.crew.close)
-            stack.callback(torch.set_num_threads, torch.get_num_threads())
-            torch.set_num_threads(1)  # more only slow networks of this size, and change results
+            stack.enter_context(one_thread())
             self.learner = build_learner(self.config, setup.build_policy())
             self._checkpoints = Checkpoints(self.folder.path / "ckpt")
-            self._open()
+            self._open(stack)
             self.close = stack.pop_all().close
 
     @property
@@ -72,7 +75,23 @@ class Trainer:
     def finished(self) -> bool:
         minutes = self.config.max_minutes
         out_of_time = minutes is not None and self.wall_s >= 60 * minutes
-        return out_of_time or self.env_step >= self.config.max_env_step or self.coach.finished
+        goal, best = self.config.eval.stop_return, self._best_return
+        reached = goal is not None and best is not None and best >= goal
+        return (
+            out_of_time
+            or reached
+            or self.coach.finished
+            or self.env_step >= self.config.max_env_step
+        )
+
+    @property
+    def last_return(self) -> float | None:
+        """Of the newest evaluation; before the first, of the newest training episodes."""
+        for kind in ("eval", "collect"):
+            for row in reversed(self.metrics.rows):
+                if row["kind"] == kind and "return_mean" in row:
+                    return float(row["return_mean"])
+        return self._collected.means().get("return_mean")
 
     def step(self) -> None:
         """One round, and whatever falls due with it."""
@@ -147,7 +166,9 @@ class Trainer:
             self._checkpoints.save(self.env_step, self._state_dict())
             self.coach.after_checkpoint(self)
             if self.env_step:
-                draw_curve(self.metrics.rows, self.config.env.env_id, self.folder.path / "curve.png")
+                draw_curve(
+                    self.metrics.rows, self.config.env.env_id, self.folder.path / "curve.png"
+                )
                 if self._best_return is None:  # stopped before any evaluation
                     self.snapshot().save(self.folder.path / POLICY_FILE)
         self._saved_wall_s = self.wall_s
@@ -163,21 +184,21 @@ class Trainer:
             Job(
                 Station.collect,
                 (range(start, stop), odds),
-                supplies | {PROGRESS: Supply(self.env_step, partial(list, self.progress[start:stop]))},
+                supplies
+                | {PROGRESS: Supply(self.env_step, partial(list, self.progress[start:stop]))},
                 leaves={PROGRESS: self.env_step + self.round_steps},
             )
-            for start, stop in zip(edges, edges[1:], strict=False)
+            for start, stop in pairwise(edges)
         ]
 
     def _reanalysis_jobs(self, request: Request | None) -> list[Job]:
         if request is None:
             return []
         supplies = {name: self.supply(name) for name in (SETUP, LEARNER)}
-        parts = [slice(i, i + _REANALYSIS_ROWS) for i in range(0, len(request.seed), _REANALYSIS_ROWS)]
-        return [
-            Job(Station.reanalyse, (Request(*(part[rows] for part in request)),), supplies)
-            for rows in parts
+        parts = [
+            slice(i, i + _REANALYSIS_ROWS) for i in range(0, len(request.seed), _REANALYSIS_ROWS)
         ]
+        return [Job(Station.reanalyse, (request.part(rows),), supplies) for rows in parts]
 
     def _absorb(
         self, harvests: list[Harvest], answers: list[tuple[np.ndarray, float]]
@@ -187,9 +208,10 @@ class Trainer:
         self.learner.absorb(segment, targets, self.env_step)
         news = [progress for harvest in harvests for progress in harvest.progress]
         self.progress = list(map(advance, self.progress, news))
-        self.seconds.update({"reanalyse": sum(seconds for _, seconds in answers)})  # type: ignore[dict-item]
+        self.seconds["reanalyse"] += sum(seconds for _, seconds in answers)
         for harvest in harvests:
-            self.seconds.update(harvest.seconds)
+            for name, seconds in harvest.seconds.items():
+                self.seconds[name] += seconds
         if dropped := sum(harvest.unrepeatable for harvest in harvests):
             log.warning(
                 "%d unfinished episodes were begun anew: the environment does not follow its seed",
@@ -230,16 +252,25 @@ class Trainer:
         if self._saved_at == 0:
             draw_curve(self.metrics.rows, self.config.env.env_id, self.folder.path / "curve.png")
 
-    def _open(self) -> None:
+    def _open(self, stack: ExitStack) -> None:
         path, state = self.folder.path, self._checkpoints.load()
-        if state is None and (path / METRICS_FILE).exists() and (path / METRICS_FILE).stat().st_size:
+        if (
+            state is None
+            and (path / METRICS_FILE).exists()
+            and (path / METRICS_FILE).stat().st_size
+        ):
             raise InputError(f"{path} holds a run without its ckpt folder, so it cannot resume")
+        start = self.setup.starting_point() if state is None else None
         self.folder.write_config()
         self.metrics = Metrics(path, keep=state["rows"] if state else 0)
+        if self.config.log.wandb:
+            self.metrics.mirror = stack.enter_context(wandb_logger(self.folder, self.metrics.rows))
         if state is not None:
             self._load_state_dict(state)
             if self._best_policy:
                 replace_bytes(path / POLICY_FILE, self._best_policy)
+        elif start is not None:
+            self.learner.start_from(start.weights)
         self.hand_over()
         self._saved_wall_s = self.wall_s
         if state is None:
@@ -268,7 +299,7 @@ class Trainer:
             part.load_state_dict(state[name])
         self.env_step = self._saved_at = state["env_step"]
         self._started -= state["wall_s"]
-        self.seconds, self.progress = Counter(state["seconds"]), state["progress"]
+        self.seconds, self.progress = defaultdict(float, state["seconds"]), state["progress"]
         self._evaluated_at, self._logged_at = state["evaluated_at"], state["logged_at"]
         self._best_return, self._best_policy = state["best_return"], state["best_policy"].tobytes()
 
@@ -276,7 +307,7 @@ class Trainer:
     def _timed(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
-        self.seconds.update({name: time.perf_counter() - start})  # type: ignore[dict-item]
+        self.seconds[name] += time.perf_counter() - start
 
 
 @contextmanager

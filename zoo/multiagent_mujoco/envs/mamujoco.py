@@ -42,7 +42,9 @@ class MaMuJoCo(ParallelEnv):
         if split is None or scenario in _SELECTIONS:
             self._selections = self._upstream.observation_factorization
         # An agent's actuators are not a slice: Walker2d's first drives 2, 1 and 0.
-        driven = [joint.act_ids for part in self._upstream.agent_action_partitions for joint in part]
+        driven = [
+            joint.act_ids for part in self._upstream.agent_action_partitions for joint in part
+        ]
         self._order = np.argsort(driven)
         model = self._body.unwrapped.model
         self._as_built = model.body_mass.copy(), model.body_inertia.copy()
@@ -65,10 +67,10 @@ class MaMuJoCo(ParallelEnv):
         model.geom_friction[:] = self._built_friction * self._task["friction"]
         mujoco.mj_setConst(model, mujoco.MjData(model))
 
-    def observation_space(self, agent: str) -> spaces.Space[Any]:
+    def observation_space(self, agent: str) -> spaces.Box:
         return self._upstream.observation_space(agent)
 
-    def action_space(self, agent: str) -> spaces.Space[Any]:
+    def action_space(self, agent: str) -> spaces.Box:
         return self._upstream.action_space(agent)
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:

@@ -74,7 +74,7 @@ def build(scenario: str, split: str | None, agent_obsk: int, **kwargs: Any) -> A
         elif scenario == "CoupledHalfCheetah":
             if extra := sorted(kwargs.keys() - {"render_mode"}):
                 raise InputError(f"CoupledHalfCheetah does not take {', '.join(extra)}")
-            # Without the tendon's Jacobian, which MuJoCo no longer stores the way upstream reads it.
+            # Without the tendon's Jacobian, which upstream reads in a form that MuJoCo has dropped.
             own = ["qpos", "qvel", "ten_length", "ten_velocity"]
             kwargs["local_categories"] = [own] + [["qpos"]] * agent_obsk
         env = mamujoco_v1.parallel_env(scenario, split, agent_obsk, **kwargs)

@@ -1,0 +1,5 @@
+import sys
+
+from lzero_ma.cli import main
+
+sys.exit(main())

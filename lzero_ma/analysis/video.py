@@ -1,0 +1,105 @@
+"""Records an episode as a GIF or an MP4.
+
+It renders in a process of its own: OpenGL is chosen once for each process, and may crash it.
+"""
+
+import importlib.util
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lzero_ma.errors import InputError, RunError
+from lzero_ma.files import replace_bytes
+from lzero_ma.policy.player import Manner
+from lzero_ma.training.arena import Arena
+from lzero_ma.training.local_worker import LocalWorker
+from lzero_ma.training.matches import Match
+from lzero_ma.training.station import SETUP, Station
+from lzero_ma.training.workers import Job, Supply
+
+MAX_SECONDS = 60  # of play; a longer episode is cut off
+_FRAME_RATE = 25  # at most; a faster environment has frames skipped
+_NO_OPENGL = (
+    "Without a display, MuJoCo needs OSMesa or EGL: `sudo apt-get install libosmesa6` on Debian "
+    "or Ubuntu, `sudo dnf install mesa-libOSMesa` on Fedora."
+)
+
+
+def check_video_path(path: Path) -> None:
+    if path.suffix.lower() not in (".gif", ".mp4"):
+        raise InputError(f"a video's name must end in .gif or .mp4, not {path.name!r}")
+    if path.suffix.lower() == ".mp4" and importlib.util.find_spec("imageio_ffmpeg") is None:
+        raise InputError("MP4 needs `pip install imageio-ffmpeg`; a .gif needs nothing more")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder, not a file to write the video to")
+
+
+def record_video(path: Path, match: Match, supply: Callable[[str], Supply], manner: Manner) -> None:
+    check_video_path(path)
+    supplies = {name: supply(name) for name in (SETUP, *match.seats)}
+    job = Job(_film, (match, manner, path.suffix.lower()), supplies)
+    failures = []
+    for variables in _render_settings():
+        worker = LocalWorker(variables)
+        try:
+            video = worker.do(job)
+        except RunError as error:
+            failures.append(str(error).strip().splitlines()[-1])
+            continue
+        finally:
+            worker.close()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        replace_bytes(path, video)
+        return
+    causes = "; ".join(dict.fromkeys(failures))
+    raise RunError(f"cannot render: {causes}. {_NO_OPENGL if 'mujoco' in sys.modules else ''}")
+
+
+def _render_settings() -> list[dict[str, str]]:
+    """Environment variables to try, in order."""
+    if sys.platform != "linux":
+        return [{}]
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    quiet = {"SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+    if "MUJOCO_GL" in os.environ or "mujoco" not in sys.modules:
+        return [quiet]
+    backends = [*(["glfw"] if has_display else []), "osmesa", "egl"]
+    return [quiet | {"MUJOCO_GL": backend} for backend in backends]
+
+
+def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
+    import imageio
+
+    setup = station.setup
+    source = replace(setup.source, kwargs={**setup.source.kwargs, "render_mode": "rgb_array"})
+    try:
+        arena = Arena(source, setup.spec, 1, setup.config.env.max_episode_steps)
+    except InputError as error:
+        raise InputError(f'a video needs the argument render_mode="rgb_array": {error}') from None
+    arena.begin(0, match)
+    env = arena.envs.envs[0]
+    rate = (env.attribute("metadata") or {}).get("render_fps") or _FRAME_RATE
+    stride = int(np.ceil(rate / _FRAME_RATE))
+    timing = (
+        {"duration": 1000 * stride / rate, "loop": 0}
+        if suffix == ".gif"
+        else {"fps": rate / stride}
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / f"video{suffix}"
+        with imageio.get_writer(path, **timing) as writer:
+            for step in range(int(MAX_SECONDS * rate)):
+                if step % stride == 0:
+                    if (frame := env.env.render()) is None:
+                        raise InputError("the environment's render() gave no picture")
+                    writer.append_data(np.asarray(frame))
+                if arena.matches[0] is None:
+                    break
+                arena.step(arena.decide(lambda name: (station.player(name), manner)))
+        arena.close()
+        return path.read_bytes()

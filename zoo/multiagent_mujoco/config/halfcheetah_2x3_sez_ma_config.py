@@ -1,0 +1,15 @@
+"""HalfCheetah with an agent for each leg."""
+
+from easydict import EasyDict
+
+main_config = EasyDict(
+    env=dict(env_id="mamujoco:HalfCheetah-2x3", observe="state"),
+    policy=dict(multi_agent=True),
+    max_env_step=500_000,
+)
+create_config = EasyDict(policy=dict(type="sampled_efficientzero"))
+
+if __name__ == "__main__":
+    from lzero_ma.cli import train_script
+
+    train_script(main_config, create_config)
