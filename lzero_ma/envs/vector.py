@@ -133,8 +133,8 @@ class VectorEnv:
         self.state[index] = state
 
     def _check_finite(self) -> None:
-        named: dict[str, np.ndarray] = {"observation": self.observation, "reward": self.reward}
-        for name, array in (named | {"shaped reward": self.shaping, "state": self.state}).items():
+        for name in ("observation", "reward", "shaping", "state"):
+            array = getattr(self, name)
             # Beyond this, squares overflow single precision. NaN fails the comparison too.
             if array.dtype.kind == "f" and not np.abs(array).max(initial=0) < 1e18:
                 index, seat = np.argwhere(~(np.abs(array) < 1e18))[0][:2]

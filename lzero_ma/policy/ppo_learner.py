@@ -142,7 +142,7 @@ class PpoLearner(Learner):
             "policy_entropy": entropy,
         }
         each["approximate_kl"] = (ratio - 1 - change).detach()
-        means = {name: torch.dot(figure, weight.view(-1)) for name, figure in each.items()}
+        means = {name: torch.dot(figure, weight.flatten()) for name, figure in each.items()}
         losses = [
             means["policy_loss"] - self.config.ppo.entropy_weight * means["policy_entropy"],
             self.config.value_loss_weight * means["value_loss"],

@@ -72,11 +72,7 @@ def build(scenario: str, split: str | None, agent_obsk: int, **kwargs: Any) -> A
         if scenario in SEGMENTED:
             kwargs = {"gym_env": _segmented_body(scenario, _segments(split or ""), kwargs)}
         elif scenario == "CoupledHalfCheetah":
-            if extra := sorted(kwargs.keys() - {"render_mode"}):
-                raise InputError(f"CoupledHalfCheetah does not take {', '.join(extra)}")
-            # Without the tendon's Jacobian, which upstream reads in a form that MuJoCo has dropped.
-            own = ["qpos", "qvel", "ten_length", "ten_velocity"]
-            kwargs["local_categories"] = [own] + [["qpos"]] * agent_obsk
+            _check_coupled(kwargs)
         env = mamujoco_v1.parallel_env(scenario, split, agent_obsk, **kwargs)
     for by_distance in getattr(env, "k_dicts", []):
         for joints in by_distance.values():
@@ -85,6 +81,18 @@ def build(scenario: str, split: str | None, agent_obsk: int, **kwargs: Any) -> A
             if scenario == "ManySegmentAnt":
                 _observe_driven_joints(joints, env.single_agent_env.unwrapped.model)
     return env
+
+
+def _check_coupled(kwargs: dict[str, Any]) -> None:
+    if extra := sorted(kwargs.keys() - {"render_mode"}):
+        raise InputError(f"CoupledHalfCheetah does not take {', '.join(extra)}")
+    try:
+        mamujoco_v1.parallel_env("CoupledHalfCheetah", "1p1").close()
+    except IndexError:
+        raise InputError(
+            "CoupledHalfCheetah cannot run: gymnasium-robotics reads the tendon's Jacobian as a "
+            f"dense matrix, and mujoco {mujoco.__version__} stores a sparse one"
+        ) from None
 
 
 def _segments(split: str) -> int:

@@ -1,0 +1,23 @@
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from lzero_ma import ctree
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=60,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="module", params=ctree.available_kernels())
+def kernels(request):
+    ctree.use_kernels(request.param)
+    yield
+    ctree.use_kernels(ctree.available_kernels()[0])

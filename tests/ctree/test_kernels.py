@@ -1,0 +1,62 @@
+"""Every kernel set that this processor runs, against torch."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lzero_ma import ctree
+from lzero_ma.model.mlp import Mlp
+from lzero_ma.model.support import Support
+
+pytestmark = pytest.mark.usefixtures("kernels")
+
+
+@given(st.lists(st.integers(3, 80), min_size=2, max_size=4), st.integers(1, 110), st.integers(0, 99))
+def test_mlp_and_its_gradients_equal_torch(sizes, rows, seed):
+    torch.manual_seed(seed)
+    network, x = Mlp(sizes), torch.randn(rows, sizes[0], requires_grad=True)
+    direction, results = torch.randn(rows, sizes[-1]), []
+    for forward in (network.forward, network.forward_in_torch):
+        y = forward(x)
+        results.append([y, *torch.autograd.grad(y, [x, network.flat], direction)])
+    for compiled, plain in zip(*results, strict=True):
+        torch.testing.assert_close(compiled, plain, rtol=1e-4, atol=1e-4 * plain.abs().max().item())
+
+
+def test_a_row_does_not_depend_on_the_rows_beside_it():
+    torch.manual_seed(0)
+    network, x = Mlp([11, 64, 64, 37]), torch.randn(101, 11)
+    with torch.no_grad():
+        assert torch.equal(network(x), torch.cat([network(row[None]) for row in x]))
+
+
+@given(st.integers(3, 70), st.sampled_from([1e-6, 1.0, 1e7]), st.integers(0, 99))
+def test_two_hot_loss_equals_torch(size, reach, seed):
+    torch.manual_seed(seed)
+    support = Support(size)
+    support.widen(reach)
+    logits, target, results = 3 * torch.randn(9, size, requires_grad=True), reach * torch.randn(9), []
+    for function in (support.loss, support.loss_in_torch):
+        loss, mean = function(logits, target)
+        results.append([loss, mean / reach, *torch.autograd.grad(loss.sum(), logits)])
+    for compiled, plain in zip(*results, strict=True):
+        torch.testing.assert_close(compiled, plain, rtol=1e-4, atol=1e-4)
+
+
+def test_the_two_hot_optimum_has_the_target_as_its_mean():
+    bins, target = np.array([-4, -1, 0, 1, 4.0]), np.array([1.75])
+    _, _, gradient = ctree.two_hot_loss(np.zeros((1, 5)), bins, target)
+    np.testing.assert_allclose(0.2 - gradient[0], [0, 0, 0, 0.75, 0.25], atol=1e-6)
+
+
+def test_refuses_wrong_shapes():
+    with pytest.raises(ValueError, match="the input has shape"):
+        ctree.Mlp([2, 3]).forward(np.zeros(9), np.zeros((1, 3)))
+    with pytest.raises(ValueError, match="parameters has shape"):
+        ctree.Mlp([2, 3]).forward(np.zeros(8), np.zeros((1, 2)))
+    with pytest.raises(ValueError, match="sizes must be"):
+        ctree.Mlp([2, 5000, 1])
+    with pytest.raises(ValueError, match="cannot run"):
+        ctree.use_kernels("abacus")

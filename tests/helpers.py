@@ -1,0 +1,79 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+import lzero_ma
+from lzero_ma.buffer.segment import GameSegment
+from lzero_ma.policy.player import Manner
+from lzero_ma.training.collector import Collector
+from lzero_ma.training.matches import LEARNER, Odds
+from lzero_ma.training.setup import prepare
+
+ROOT = Path(__file__).parents[1]
+QUICK = {"preset": "debug", "log.progress": False, "device": "cpu"}
+QUICK_FLAGS = [part for key, value in QUICK.items() for part in ("--set", f"{key}={value}")]
+# Enough updates, and large enough ones, to learn a toy in a few hundred steps.
+EAGER = {"policy.replay_ratio": 0.4, "policy.learning_rate": 5e-3, "policy.target_update_theta": 0.3}
+
+
+def setup_of(env, options=None):
+    return prepare(env, QUICK, options or {})
+
+
+def train(env, folder, steps=200, options=None, seed=0):
+    return lzero_ma.train(env, folder, seed, steps, options=QUICK | (options or {}))
+
+
+def rows_of(folder, kind=None):
+    rows = [json.loads(line) for line in (Path(folder) / "metrics.jsonl").read_text().splitlines()]
+    return [row for row in rows if kind in (None, row["kind"])]
+
+
+def without_times(rows):
+    return [{k: v for k, v in row.items() if k not in ("wall_s", "seconds")} for row in rows]
+
+
+def stirred(policy, seed=0):
+    """With arbitrary weights and ranges, since a new policy's heads are all zero."""
+    generator = torch.Generator().manual_seed(seed)
+    with torch.no_grad():
+        for parameter in policy.parameters():
+            parameter += 0.2 * torch.randn(parameter.shape, generator=generator)
+        for name, buffer in policy.named_buffers():
+            if name.endswith("reach"):
+                buffer.fill_(3.0)
+    return policy
+
+
+def collect(setup, rounds=1, policy=None):
+    """The segments of some rounds of the learner in every seat."""
+    policy = policy or setup.build_policy()
+    collector = Collector(setup, range(setup.config.env.collector_env_num))
+    odds = Odds([(LEARNER,) * setup.spec.agent_count], [1.0])
+    return [
+        collector.collect(lambda _: (policy, Manner(explore=True)), odds, policy.note_shapes()).segment
+        for _ in range(rounds)
+    ]
+
+
+def joined(setup, rounds=1):
+    return GameSegment.join(collect(setup, rounds))
+
+
+def assert_same_weights(ours, theirs):
+    assert ours.keys() == theirs.keys()
+    for name in ours:
+        np.testing.assert_array_equal(ours[name], theirs[name], err_msg=name)
+
+
+def command(*arguments, **keywords):
+    """Starts `lzero-ma` as a process that can import the tests' environments."""
+    variables = os.environ | {"PYTHONPATH": str(ROOT)} | keywords.pop("variables", {})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    program = [sys.executable, "-m", "lzero_ma", *map(str, arguments)]
+    return subprocess.Popen(program, env=variables, **pipes, **keywords)
