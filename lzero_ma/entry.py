@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lzero_ma.analysis.evaluation import evaluate
+from lzero_ma.analysis.evaluation import evaluate, for_evaluation
 from lzero_ma.analysis.experiment import run_experiment
 from lzero_ma.config.resolve import flatten
 from lzero_ma.config.script import Script, read_configs
@@ -15,7 +15,7 @@ from lzero_ma.envs.source import EnvLike
 from lzero_ma.errors import InputError
 from lzero_ma.policy.team import Team
 from lzero_ma.training.setup import prepare
-from lzero_ma.training.stored import load_snapshot
+from lzero_ma.training.stored import load_snapshot, setup_for
 
 __all__ = ["eval_muzero", "load_policy", "train", "train_muzero", "train_muzero_with_gym_env"]
 
@@ -89,7 +89,9 @@ def eval_muzero(
     setup = prepare(script.env, script.options)
     episodes = num_episodes_each_seed * setup.config.eval.episodes
     env = script.env or setup.config.env.env_id
-    result = evaluate(Path(path), env, setup.config.env.kwargs, model, episodes, seed)
+    snapshot = load_snapshot(path, model)
+    setup = setup_for(snapshot, Path(path), env, setup.config.env.kwargs)
+    result = evaluate(snapshot, for_evaluation(setup, Path(path), episodes, seed))
     returns = np.reshape(result["returns"], (num_episodes_each_seed, -1))
     if print_seed_details:
         print(f"seed {seed}: returns {returns.tolist()}")

@@ -18,7 +18,11 @@ ROOT = Path(__file__).parents[1]
 QUICK = {"preset": "debug", "log.progress": False, "device": "cpu"}
 QUICK_FLAGS = [part for key, value in QUICK.items() for part in ("--set", f"{key}={value}")]
 # Enough updates, and large enough ones, to learn a toy in a few hundred steps.
-EAGER = {"policy.replay_ratio": 0.4, "policy.learning_rate": 5e-3, "policy.target_update_theta": 0.3}
+EAGER = {
+    "policy.replay_ratio": 0.4,
+    "policy.learning_rate": 5e-3,
+    "policy.target_update_theta": 0.3,
+}
 
 
 def setup_of(env, options=None):
@@ -56,7 +60,9 @@ def collect(setup, rounds=1, policy=None):
     collector = Collector(setup, range(setup.config.env.collector_env_num))
     odds = Odds([(LEARNER,) * setup.spec.agent_count], [1.0])
     return [
-        collector.collect(lambda _: (policy, Manner(explore=True)), odds, policy.note_shapes()).segment
+        collector.collect(
+            lambda _: (policy, Manner(explore=True)), odds, policy.note_shapes()
+        ).segment
         for _ in range(rounds)
     ]
 

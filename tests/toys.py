@@ -43,7 +43,13 @@ class Steady(gymnasium.Env):
     def step(self, action):
         self.time += 1
         over = self.time == self.length
-        return np.zeros(1, np.float32), 1.0, over and self.terminates, over and not self.terminates, {}
+        return (
+            np.zeros(1, np.float32),
+            1.0,
+            over and self.terminates,
+            over and not self.terminates,
+            {},
+        )
 
 
 class Clock(Steady):
@@ -84,7 +90,11 @@ class OneShot(gymnasium.Env):
     """One step, in any spaces, paid by `reward(observation, action)`."""
 
     def __init__(self, observation_space, action_space, reward=lambda observation, action: 0.0):
-        self.observation_space, self.action_space, self.reward = observation_space, action_space, reward
+        self.observation_space, self.action_space, self.reward = (
+            observation_space,
+            action_space,
+            reward,
+        )
 
     def reset(self, *, seed=None, options=None):
         self.observation_space.seed(seed)
@@ -115,7 +125,9 @@ class TwoOfAHundred(gymnasium.Env):
         self.legal = self.np_random.choice(100, 2, replace=False)
         mask = {"action_mask": np.isin(np.arange(100), self.legal).astype(np.int8)}
         observation = np.zeros(1, np.float32)
-        return (observation, mask) if self.mask_in_info else ({"observation": observation, **mask}, {})
+        return (
+            (observation, mask) if self.mask_in_info else ({"observation": observation, **mask}, {})
+        )
 
     def step(self, action):
         assert action in self.legal
@@ -168,7 +180,10 @@ class OddCouple(Parallel):
     actions: ClassVar = {"glider": box(1), "picker": spaces.Discrete(3)}
 
     def pay(self, actions):
-        return {"glider": -float(actions["glider"][0] + 0.5) ** 2, "picker": float(actions["picker"] == 2)}
+        return {
+            "glider": -(float(actions["glider"][0] + 0.5) ** 2),
+            "picker": float(actions["picker"] == 2),
+        }
 
 
 class Rowers(Parallel):

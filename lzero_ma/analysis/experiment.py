@@ -3,16 +3,18 @@
 import logging
 import os
 import re
+from contextlib import closing
 from pathlib import Path
 
-from lzero_ma.analysis.evaluation import evaluate_snapshot
+from lzero_ma.analysis.evaluation import film
+from lzero_ma.analysis.league_plots import draw_league
 from lzero_ma.analysis.video import check_video_path
 from lzero_ma.config.schema import Config
 from lzero_ma.errors import InputError, RunError
+from lzero_ma.league.runs import open_run
 from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.running import deferred_signals, run
+from lzero_ma.training.running import deferred_signals, run_to_end
 from lzero_ma.training.setup import Setup
-from lzero_ma.training.trainer import Trainer
 
 log = logging.getLogger("lzero_ma")
 
@@ -21,22 +23,26 @@ def run_experiment(
     setup: Setup, run_dir: str | os.PathLike[str] | None, max_updates: int | None = None
 ) -> Snapshot:
     folder = Path(default_run_dir(setup.config) if run_dir is None else run_dir).absolute()
-    video = folder / f"video.{setup.config.log.video}" if setup.config.log.video else None
-    if video:
-        check_video_path(video)
-    with deferred_signals() as stop:
-        trainer = Trainer(setup, folder)
+    if setup.config.log.video:
+        check_video_path(folder / f"video.{setup.config.log.video}")
+    with deferred_signals() as stop, closing(open_run(setup, folder)) as run:
+        run_to_end(run, stop, max_updates)
+        draw_league(run.metrics.rows, folder)
+    record_run(setup, folder)
+    return Snapshot.load(folder, setup.model_class)
+
+
+def record_run(setup: Setup, folder: Path) -> None:
+    """Makes the video that `log.video` asks for. A failure costs the run nothing but that."""
+    if setup.config.log.video:
         try:
-            run(trainer, stop, max_updates)
-        finally:
-            trainer.close()
-    snapshot = Snapshot.load(folder, setup.model_class)
-    if video:
-        try:
-            evaluate_snapshot(snapshot, setup, episodes=1, video=video)
+            film(
+                Snapshot.load(folder, setup.model_class),
+                setup,
+                folder / f"video.{setup.config.log.video}",
+            )
         except (InputError, RunError) as error:
             log.warning("the run is saved, but has no video: %s", error)
-    return snapshot
 
 
 def default_run_dir(config: Config) -> Path:

@@ -13,7 +13,9 @@ from typing import Any
 from lzero_ma.errors import InputError
 
 # Other options' keys, and the values of each under which this option has an effect.
+# `SET` stands for any value but that option's default.
 Condition = Mapping[str, tuple[Any, ...]]
+SET = ("set",)
 _MAX_DEPTH = 32
 
 

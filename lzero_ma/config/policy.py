@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lzero_ma.config.option import Condition, group, option
+from lzero_ma.config.option import SET, Condition, group, option
 
 PLANNER_TYPE = "sampled_efficientzero"
 PLANNER: Condition = {"policy.type": (PLANNER_TYPE,)}
@@ -105,6 +105,16 @@ class PolicyConfig:
         0,
         100,
     )
+    shaping_weight: float = option(
+        0.0, 'Weight of `info["shaped_reward"]` in training. Evaluation never uses it.', 0, 1e6
+    )
+    shaping_env_steps: int | None = option(
+        None,
+        "That weight falls evenly to zero over this many env steps. None: it stays.",
+        1,
+        10**12,
+        when={"policy.shaping_weight": SET},
+    )
     model: ModelConfig = group(ModelConfig)
     ppo: PpoConfig = group(PpoConfig, when=PPO)
 
@@ -200,3 +210,8 @@ class PolicyConfig:
     )
     policy_loss_weight: float = option(0.25, "Weight of the policy loss.", 0, 1000, when=PLANNER)
     ssl_loss_weight: float = option(5.0, "Weight of the consistency loss.", 0, 1000, when=PLANNER)
+
+    def shaping_at(self, env_step: int) -> float:
+        if self.shaping_env_steps is None:
+            return self.shaping_weight
+        return self.shaping_weight * max(0.0, 1 - env_step / self.shaping_env_steps)

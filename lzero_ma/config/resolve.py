@@ -7,12 +7,13 @@ from collections.abc import Iterable, Mapping
 from functools import reduce
 from typing import Any
 
-from lzero_ma.config.option import brief
+from lzero_ma.config.option import SET, brief
 from lzero_ma.config.schema import OPTIONS, Config
 from lzero_ma.configs.presets import PPO_DEFAULTS, PRESETS
 from lzero_ma.errors import InputError, nearest
 
 _GROUPS = {key.rsplit(".", depth)[0] for key in OPTIONS for depth in range(1, key.count(".") + 1)}
+_SEATINGS = ("league.opponents", "partners.players", "population.size")
 _DICT_KEYS = [key for key, option in OPTIONS.items() if isinstance(option.default, dict)]
 
 
@@ -58,13 +59,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 def resolve(*layers: Mapping[str, Any]) -> Config:
     """The Config for these options; a later layer overrides an earlier one."""
-    given: dict[str, Any] = {}
-    for layer in layers:
-        # Whole dicts come first, so that an entry given beside one goes into it.
-        for key, value in sorted(flatten(layer).items(), key=lambda item: item[0] not in OPTIONS):
-            if owner := _dict_key_of(key):
-                key, value = owner, {**given.get(owner, {}), key[len(owner) + 1 :]: value}
-            given[key] = OPTIONS[key].check(value)
+    given = _merged(*layers)
     is_ppo = given.get("policy.type") in ("ippo", "mappo")
     preset = PRESETS[given.get("preset", "default")]
     if is_ppo and given.get("preset") == "published":
@@ -74,13 +69,17 @@ def resolve(*layers: Mapping[str, Any]) -> Config:
         unmet = unmet_condition(config, key)
         if unmet and value != OPTIONS[key].default:
             raise InputError(f"{key} has no effect unless {unmet}")
+    seating = [key for key in _SEATINGS if value_of(config, key) != OPTIONS[key].default]
+    if len(seating) > 1:
+        raise InputError(f"{' and '.join(seating)} each fill the other seats: choose one")
     return config
 
 
 def unmet_condition(config: Config, key: str) -> str | None:
     """Why the option `key` has no effect under `config`, if it has none."""
     for other, values in OPTIONS[key].when.items():
-        if value_of(config, other) not in values:
+        value = value_of(config, other)
+        if value == OPTIONS[other].default if values == SET else value not in values:
             return f"{other} is {' or '.join(map(str, values))}"
     return None
 
@@ -99,8 +98,19 @@ def from_flat(values: Mapping[str, Any]) -> Config:
     return _build(Config, "", checked)
 
 
-def replace(config: Config, changes: Mapping[str, Any]) -> Config:
-    return from_flat({**to_flat(config), **changes})
+def replace(config: Config, *changes: Mapping[str, Any]) -> Config:
+    return from_flat(_merged(to_flat(config), *changes))
+
+
+def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    for layer in layers:
+        # Whole dicts come first, so that an entry given beside one goes into it.
+        for key, value in sorted(flatten(layer).items(), key=lambda item: item[0] not in OPTIONS):
+            if owner := _dict_key_of(key):
+                key, value = owner, {**given.get(owner, {}), key[len(owner) + 1 :]: value}
+            given[key] = OPTIONS[key].check(value)
+    return given
 
 
 def _build(kind: Any, prefix: str, values: Mapping[str, Any]) -> Any:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from lzero_ma.config.league import CurriculumConfig, LeagueConfig, PartnersConfig, PopulationConfig
 from lzero_ma.config.option import group, option, options_of
 from lzero_ma.config.policy import PolicyConfig
 from lzero_ma.configs.presets import PRESETS
@@ -44,6 +45,15 @@ class EvalConfig:
 
 @dataclass(frozen=True)
 class WorkersConfig:
+    backend: str = option(
+        "local", "Processes on this machine, or Ray's.", choices=("local", "ray"), free=True
+    )
+    address: str | None = option(
+        None,
+        "The Ray cluster to join: `HOST:PORT`, or `auto`. None: start one on this machine.",
+        when={"workers.backend": ("ray",)},
+        free=True,
+    )
     count: int = option(
         1, "Processes that collect and reanalyse beside the learner. 0: none.", 0, 1024, free=True
     )
@@ -76,6 +86,10 @@ class Config:
     device: str = option("auto", "`auto`, `cpu`, `cuda` or `cuda:N`.", free=True)
     env: EnvConfig = group(EnvConfig)
     policy: PolicyConfig = group(PolicyConfig)
+    league: LeagueConfig = group(LeagueConfig)
+    curriculum: CurriculumConfig = group(CurriculumConfig)
+    partners: PartnersConfig = group(PartnersConfig)
+    population: PopulationConfig = group(PopulationConfig)
     eval: EvalConfig = group(EvalConfig)
     workers: WorkersConfig = group(WorkersConfig)
     log: LogConfig = group(LogConfig)

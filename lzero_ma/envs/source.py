@@ -11,6 +11,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+import pettingzoo
 
 from lzero_ma.config.option import brief
 from lzero_ma.config.schema import EnvConfig
@@ -22,7 +23,10 @@ from lzero_ma.errors import InputError, nearest
 
 EnvLike = str | Callable[..., Any]
 # `family:name` calls `make(name, **kwargs)` in the family's module.
-FAMILIES = {"mamujoco": "lzero_ma.zoo.multiagent_mujoco.envs"}
+FAMILIES = {"mamujoco": "lzero_ma.zoo.multiagent_mujoco.envs"} | {
+    family: f"lzero_ma.zoo.{family}.envs"
+    for family in ("lasertag", "slimevolley", "volleyball", "overcooked", "footsies")
+}
 MAX_DEFAULT_STATE_SIZE = 4096
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
@@ -84,8 +88,11 @@ def import_named(path: str) -> Any:
         ) from None
 
 
-def describe(adapter: Adapter, config: EnvConfig) -> EnvSpec:
-    """Resets the environment, because only then does it show its state and masks."""
+def describe(adapter: Adapter, config: EnvConfig, opposed: bool = False) -> EnvSpec:
+    """Resets the environment, because only then does it show its state and masks.
+
+    Agents that nobody has put into teams are one team, unless they are to be `opposed`.
+    """
     names = [str(agent) for agent in adapter.agents]
     observation_spaces, action_spaces = adapter.spaces()
     make_spec = partial(EnvSpec, names, observation_spaces, action_spaces, api=adapter.api)
@@ -93,9 +100,10 @@ def describe(adapter: Adapter, config: EnvConfig) -> EnvSpec:
     if not make_spec().any_continuous and config.action_bins:
         raise InputError("env.action_bins has no effect unless some action is continuous")
     moment = adapter.reset(0)
+    teams = _seats_of(config.teams or adapter.attribute("teams"), names)
     return make_spec(
         state_size=_state_size(adapter, config.observe),
-        teams=_seats_of(config.teams or adapter.attribute("teams"), names),
+        teams=teams or (_guess_sides(names) if opposed else None),
         action_bins=config.action_bins,
         masks_in_info=any(info.get(MASK_KEY) is not None for info in moment.infos.values()),
     )
@@ -124,13 +132,16 @@ def _factory_of(env: EnvLike) -> Callable[..., Any]:
         except InputError as error:
             raise InputError(f"{error}. The built-in families: {', '.join(FAMILIES)}") from None
         env = name
+    for api in ("parallel", "aec"):  # PettingZoo has a registry only in its newer versions
+        if env in (registry := getattr(pettingzoo, f"{api}_registry", {})):
+            return partial(pettingzoo.make, api, registry[env])
     try:
         # The spec itself travels to the workers, where the id may not be registered.
         return partial(gymnasium.make, gymnasium.spec(env))
     except gymnasium.error.Error as error:
         raise InputError(
-            f"unknown environment {brief(env)}: {error} Give a Gymnasium id, mamujoco:Hopper-3x1 "
-            "or package.module:factory."
+            f"unknown environment {brief(env)}: {error} Give a Gymnasium or PettingZoo id, "
+            "mamujoco:Hopper-3x1 or package.module:factory."
         ) from None
 
 
@@ -152,6 +163,14 @@ def _state_size(adapter: Adapter, observe: str | None) -> int:
             f"{MAX_OBSERVATION_SIZE:,} numbers; use env.observe=local"
         )
     return size
+
+
+def _guess_sides(names: list[str]) -> list[list[int]]:
+    """By name, as in adversary_0, adversary_1 and agent_0; or else each for itself."""
+    sides: dict[str, list[int]] = {}
+    for seat, name in enumerate(names):
+        sides.setdefault(name.rstrip("0123456789"), []).append(seat)
+    return list(sides.values()) if len(sides) > 1 else [[seat] for seat in range(len(names))]
 
 
 def _seats_of(teams: Sequence[Sequence[Any]] | None, names: list[str]) -> list[list[int]] | None:

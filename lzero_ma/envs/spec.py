@@ -65,6 +65,9 @@ class EnvSpec:
     def team_of(self, seat: int) -> tuple[int, ...]:
         return next(team for team in self.teams if seat in team)
 
+    def as_one_team(self) -> "EnvSpec":
+        return EnvSpec.from_json(self.to_json() | {"teams": None})
+
     def to_json(self) -> dict[str, Any]:
         return {
             "api": self.api,

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -9,10 +10,17 @@ from torch import nn
 
 from lzero_ma.config.policy import PolicyConfig
 from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.model.features import Features
 from lzero_ma.model.kinds import Kind
 from lzero_ma.policy.player import Decision, Manner, View
 
 Weights = dict[str, np.ndarray]
+
+
+class Judgement(NamedTuple):
+    loss: torch.Tensor  # [N] negative log-likelihood; of a continuous action, scaled to [-1, 1]
+    likeliest: np.ndarray  # [N, dimensions] the policy's own compact action
+    memory: np.ndarray  # [N, memory_size]
 
 
 class Policy(nn.Module, ABC):
@@ -36,8 +44,23 @@ class Policy(nn.Module, ABC):
         """[N] each seat's expected discounted return, in the environment's reward units."""
 
     @abstractmethod
+    def judge(self, kind: int, view: View, action: np.ndarray) -> Judgement:
+        """What the bare policy makes of compact actions [N, D] by seats of one kind."""
+
+    @abstractmethod
     def note_shapes(self) -> dict[str, tuple[int, ...]]:
         """The shape, for one seat, of each note in an exploring decision."""
+
+    def observe(self, observation: np.ndarray, state: np.ndarray, seen: np.ndarray) -> None:
+        """Updates the normalisers; the arguments are those of `Features.update`."""
+        for module in self.modules():
+            if isinstance(module, Features):
+                module.update(observation, state, seen)
+
+    def temperature(self, manner: Manner) -> float:
+        """When not exploring."""
+        usual = self.config.eval_temperature or 0.0
+        return usual if manner.temperature is None else manner.temperature
 
     def weights(self) -> Weights:
         return weights_of(self)

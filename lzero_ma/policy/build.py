@@ -38,7 +38,7 @@ def complete(config: Config, spec: EnvSpec) -> Config:
         "policy.multi_agent": several,
         "env.observe": "state" if spec.state_size else "local",
         "policy.model.frame_stack_num": 1,
-        "policy.eval_temperature": 0.0,
+        "policy.eval_temperature": float(bool(config.league.opponents) and spec.api != "turns"),
     }
     if plans:
         if several and spec.api != "turns" and not spec.state_size:

@@ -52,10 +52,18 @@ class Learner(ABC):
         """Updates, and returns figures for the log."""
 
     @abstractmethod
-    def state_dict(self) -> dict[str, Any]: ...
+    def brain(self) -> dict[str, Any]:
+        """Weights, under `policy`, and optimisers: what another learner can `inherit`."""
 
     @abstractmethod
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
+    def inherit(self, brain: dict[str, Any]) -> None: ...
+
+    def state_dict(self) -> dict[str, Any]:
+        return self.brain() | {"updates": self.updates}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.inherit(state)
+        self.updates = state["updates"]
 
 
 class Optimiser:
@@ -87,7 +95,7 @@ class Optimiser:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            str(index): {name: value.cpu().numpy() for name, value in moments.items()}
+            str(index): {name: value.cpu().numpy().copy() for name, value in moments.items()}
             for index, moments in self.adam.state_dict()["state"].items()
         }
 

@@ -92,9 +92,9 @@ class PlannerLearner(Learner):
         self.buffer.add(segment, env_step)
         config = self.config
         self.scale.update(segment, self.shaping_weight, config.discount_factor)
+        self.trained.observe(segment.observation, segment.state, segment.seen)
         summed = min(config.lstm_horizon_len, config.num_unroll_steps)
         for model, averaged in zip(self.trained.models, self.policy.models, strict=True):
-            model.features.update(segment.observation, segment.state, segment.seen)
             reward, value = self.scale.reach(model.kind.members)
             model.reward_support.widen(reward * (summed if config.model.value_prefix else 1))
             model.value_support.widen(value)
@@ -167,25 +167,30 @@ class PlannerLearner(Learner):
         features = self.trained.models[kind].features(self.buffer.inputs(start))
         return make_batches(features, targets, importance, layout, config)
 
-    def state_dict(self) -> dict[str, Any]:
+    def brain(self) -> dict[str, Any]:
         return {
-            "updates": self.updates,
             "policy": self.policy.weights(),
             "trained": self.trained.weights(),
             "losses": weights_of(nn.ModuleList(self.losses)),
             "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
+        }
+
+    def inherit(self, brain: dict[str, Any]) -> None:
+        self.policy.load_weights(brain["policy"])
+        self.trained.load_weights(brain["trained"])
+        load_weights(nn.ModuleList(self.losses), brain["losses"])
+        for optimiser, saved in zip(self.optimisers, brain["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {
             "scale": self.scale.state_dict(),
             "ready": {str(kind): list(draw) for kind, draw in self._ready.items()},
             "buffer": self.buffer.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.updates = state["updates"]
-        self.policy.load_weights(state["policy"])
-        self.trained.load_weights(state["trained"])
-        load_weights(nn.ModuleList(self.losses), state["losses"])
-        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
-            optimiser.load_state_dict(saved)
+        super().load_state_dict(state)
         self.scale.load_state_dict(state["scale"])
         self._ready = {int(kind): Draw(*draw) for kind, draw in state["ready"].items()}
         self.buffer.load_state_dict(state["buffer"])

@@ -50,6 +50,7 @@ class Manner:
 
     explore: bool = False
     search: bool | None = None  # None: as its options say
+    temperature: float | None = None  # when not exploring; None: its `eval_temperature`
 
 
 class Player(Protocol):

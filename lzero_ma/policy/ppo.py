@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lzero_ma.buffer.game_buffer import encode_actions
 from lzero_ma.config.policy import PolicyConfig
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
 from lzero_ma.model.actor_critic import ActorCritic
 from lzero_ma.model.kinds import group_seats
-from lzero_ma.policy.base import Policy
+from lzero_ma.policy.base import Judgement, Policy
 from lzero_ma.policy.factors import IMPOSSIBLE, Factors
 from lzero_ma.policy.player import Decision, Manner, View
 from lzero_ma.seeding import uniforms
@@ -48,7 +49,7 @@ class PpoPolicy(Policy):
 
     @torch.no_grad()
     def act(self, view: View, manner: Manner) -> Decision:
-        count, temperature = len(view.seat), 1.0 if manner.explore else self.config.eval_temperature
+        count, temperature = len(view.seat), 1.0 if manner.explore else self.temperature(manner)
         action = np.zeros((count, self.spec.action_dimensions), np.float32)
         notes = {
             name: np.zeros((count, *shape), np.float32)
@@ -61,7 +62,7 @@ class PpoPolicy(Policy):
             model, given = self.models[kind], self.given(kind, view[rows])
             outputs, remembered, kept = model.act(given.features, given.memory, given.first[None])
             memory[rows, self._history_size :] = kept.cpu().numpy()
-            sample, compact = self._sample(kind, outputs, given, view.seed[rows], temperature or 0)
+            sample, compact = self._sample(kind, outputs, given, view.seed[rows], temperature)
             action[rows, : model.slot.dimensions] = compact
             if manner.explore:
                 notes["sample"][rows, : model.slot.width] = sample
@@ -83,6 +84,16 @@ class PpoPolicy(Policy):
             value = model.normalised_value(given.features, given.team, remembered)
             values[rows] = model.to_reward_units(value).cpu().numpy()
         return values
+
+    def judge(self, kind: int, view: View, action: np.ndarray) -> Judgement:
+        model, given = self.models[kind], self.given(kind, view)
+        outputs, _, kept = model.act(given.features, given.memory, given.first[None])
+        encoded = torch.from_numpy(encode_actions(model.kind, view.seat, action[:, None]))
+        log_probability, _ = self.log_probability(kind, outputs, given, encoded.to(outputs.device))
+        with torch.no_grad():
+            _, likeliest = self._sample(kind, outputs.detach(), given, view.seed, temperature=0)
+        memories = [view.with_history(self.history)[1], kept.detach().cpu().numpy()]
+        return Judgement(-log_probability, likeliest, np.concatenate(memories, 1))
 
     def given(self, kind: int, view: View) -> Given:
         model = self.models[kind]

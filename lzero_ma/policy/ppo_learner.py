@@ -149,14 +149,13 @@ class PpoLearner(Learner):
         ]
         return losses, means
 
-    def state_dict(self) -> dict[str, Any]:
+    def brain(self) -> dict[str, Any]:
         optimisers = [optimiser.state_dict() for optimiser in self.optimisers]
-        return {"updates": self.updates, "policy": self.policy.weights(), "optimisers": optimisers}
+        return {"policy": self.policy.weights(), "optimisers": optimisers}
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        self.updates = state["updates"]
-        self.policy.load_weights(state["policy"])
-        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
+    def inherit(self, brain: dict[str, Any]) -> None:
+        self.policy.load_weights(brain["policy"])
+        for optimiser, saved in zip(self.optimisers, brain["optimisers"], strict=True):
             optimiser.load_state_dict(saved)
 
 

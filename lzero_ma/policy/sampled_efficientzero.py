@@ -1,5 +1,6 @@
 """The planner's acting policy: a search from the agent's own latent state."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,12 +8,13 @@ import torch
 from torch import nn
 
 from lzero_ma.config.policy import PolicyConfig
-from lzero_ma.ctree import Settings
+from lzero_ma.ctree import RAW_ACTION_LIMIT, Settings
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.model.features import Inputs
 from lzero_ma.model.kinds import Kind
 from lzero_ma.model.sampled_efficientzero import SampledEfficientZeroModel
-from lzero_ma.policy.base import Policy
+from lzero_ma.policy.base import Judgement, Policy
+from lzero_ma.policy.factors import IMPOSSIBLE, Factors
 from lzero_ma.policy.player import Decision, Manner, View
 from lzero_ma.search import settings
 from lzero_ma.search.tree_search import Roots, SearchResult, TreeSearch
@@ -44,7 +46,7 @@ class SampledEfficientZeroPolicy(Policy):
     def act(self, view: View, manner: Manner) -> Decision:
         inputs, memory = view.with_history(self.history)
         config, notes = self.config, {}
-        temperature = config.temperature if manner.explore else config.eval_temperature or 0.0
+        temperature = config.temperature if manner.explore else self.temperature(manner)
         plans = not config.collect_with_pure_policy if manner.search is None else manner.search
         if plans or manner.explore:
             plan = settings.planning(config, temperature, noise=manner.explore)
@@ -61,6 +63,26 @@ class SampledEfficientZeroPolicy(Policy):
         for kind, rows in self.rows_by_kind(view.seat):
             values[rows] = self.predict_value(kind, self.latent(kind, inputs[rows]))
         return values
+
+    def judge(self, kind: int, view: View, action: np.ndarray) -> Judgement:
+        inputs, memory = view.with_history(self.history)
+        model, layout = self.models[kind], self.kinds[kind]
+        slot = self.spec.slots[layout.members[0]]
+        predicted = model.predict_policy(model.represent(model.features(inputs)))
+        own = layout.offsets[layout.own_slot[view.seat], None] + np.arange(slot.width)
+        location, deviation = (part.cpu().gather(1, torch.from_numpy(own)) for part in predicted)
+        allowed = torch.from_numpy(view.legal[:, : slot.width])
+        taken = torch.from_numpy(action[:, : slot.dimensions])
+        if slot.factors:
+            log = Factors([slot]).log_softmax(location.masked_fill(~allowed, IMPOSSIBLE))
+            loss = -log.gather(1, taken.long() + torch.from_numpy(slot.offsets)).sum(1)
+        else:
+            limit = math.tanh(RAW_ACTION_LIMIT)
+            normal = torch.distributions.Normal(location, deviation)
+            slope = (1 - (taken * limit).square()) / limit  # of the squash
+            loss = ((slope.log() - normal.log_prob(torch.atanh(taken * limit))) * allowed).sum(1)
+        mode = self.search(inputs, view.legal, view.seed, settings.bare_policy(sampled=False))
+        return Judgement(loss, mode.action[:, : slot.dimensions], memory)
 
     def reanalyse(self, inputs: Inputs, legal: np.ndarray, seed: np.ndarray) -> np.ndarray:
         """New policy targets, [N, 2, W]."""

@@ -11,9 +11,10 @@ from lzero_ma.errors import InputError
 from lzero_ma.policy.player import Manner, Player, View
 from lzero_ma.seeding import mix
 from lzero_ma.training.matches import LEARNER, Episode, Match, Task
+from lzero_ma.training.scripted import ScriptedPlayer
 
 # A player's name -> the player, and how it is to play.
-Cast = Callable[[str], tuple[Player, Manner]]
+Cast = Callable[[str], tuple[Player | ScriptedPlayer, Manner]]
 # A note's name -> [N, A, ...]
 Notes = dict[str, np.ndarray]
 
@@ -47,18 +48,17 @@ class Arena:
         action = np.zeros((*envs.acting.shape, self.spec.action_dimensions), np.float32)
         for name in sorted(set(self.players[envs.acting])):
             player, manner = cast(name)
-            self.widen_memory(player.memory_size)
             at = index, seat = np.nonzero(envs.acting & (self.players == name))
-            view = View(
-                seat,
-                envs.observation[at],
-                envs.state[index],
-                envs.legal[at],
-                ~envs.playing[at],
-                self.memory[at],
-                mix(np.array(envs.seeds)[index], seat, self.decisions[at]),
-                envs.observation[index] if getattr(player, "central_critic", False) else None,
-            )
+            seeds = mix(np.array(envs.seeds)[index], seat, self.decisions[at])
+            if isinstance(player, ScriptedPlayer):
+                for i, j, seed in zip(index.tolist(), seat.tolist(), seeds, strict=True):
+                    compact = player.choose(envs, i, j, seed)
+                    action[i, j, : len(compact)] = compact
+                continue
+            self.widen_memory(player.memory_size)
+            own = (envs.observation[at], envs.state[index], envs.legal[at], ~envs.playing[at])
+            everyone = envs.observation[index] if getattr(player, "central_critic", False) else None
+            view = View(seat, *own, self.memory[at], seeds, everyone)
             decision = player.act(view, manner)
             action[index, seat, : decision.action.shape[1]] = decision.action
             self.memory[index, seat, : player.memory_size] = decision.memory

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from lzero_ma.training.evaluator import summarise
+import numpy as np
+
 from lzero_ma.training.matches import LEARNER, Episode, Match, Odds
 from lzero_ma.training.setup import Setup
 from lzero_ma.training.workers import Supply
@@ -15,34 +16,50 @@ if TYPE_CHECKING:
 class Coach:
     """The plain case: the learner fills every seat, on the environment as it was configured."""
 
-    # Whether a higher evaluated return means a better policy. If not, the latest one is kept.
     keeps_best = True
-    finished = False  # ends the run before its limits
 
     def __init__(self, setup: Setup) -> None:
-        self.setup = setup
+        self.setup, self.config = setup, setup.config
         self.all_seats = (LEARNER,) * setup.spec.agent_count
 
-    def start(self, trainer: "Trainer") -> None:
-        """Once, before the run's first round and checkpoint."""
+    @property
+    def finished(self) -> bool:
+        """Ends the run before its limits."""
+        return False
 
-    def odds(self, trainer: "Trainer") -> Odds:
+    def attach(self, trainer: "Trainer", fresh: bool) -> None:
+        """Unless the run is `fresh`, `load_state_dict` follows."""
+        self.trainer = trainer
+
+    def odds(self) -> Odds:
         return Odds([self.all_seats], [1.0])
 
-    def supply(self, trainer: "Trainer", player: str) -> Supply:
-        """A player other than the learner: something whose `build()` gives a Player."""
+    def supply(self, player: str) -> Supply:
+        """A player other than the learner: something whose `build()` gives one."""
         raise KeyError(player)
 
-    def after_round(self, trainer: "Trainer", episodes: Sequence[Episode]) -> None:
+    def after_round(self, episodes: Sequence[Episode]) -> None:
         """Takes the training episodes that ended in the round."""
 
-    def evaluate(self, trainer: "Trainer") -> dict[str, Any]:
-        """The figures of an `eval` row."""
-        config = self.setup.config.eval
-        seeds = range(config.seed, config.seed + config.episodes)
-        return summarise(trainer.play([Match(seed, self.all_seats) for seed in seeds]))
+    def figures(self) -> dict[str, Any]:
+        """More for the `collect` row."""
+        return {}
 
-    def after_checkpoint(self, trainer: "Trainer") -> None:
+    def evaluation_matches(self) -> list[Match]:
+        seed, episodes = self.config.eval.seed, self.config.eval.episodes
+        return [Match(seed + number, self.all_seats) for number in range(episodes)]
+
+    def summarise(self, episodes: Sequence[Episode]) -> dict[str, Any]:
+        """The figures of an `eval` row."""
+        returns = [episode.return_of() for episode in episodes]
+        return {
+            "return_mean": float(np.mean(returns)),
+            "return_std": float(np.std(returns)),
+            "episodes": len(episodes),
+            "length_mean": float(np.mean([episode.length for episode in episodes])),
+        }
+
+    def after_checkpoint(self) -> None:
         pass
 
     def state_dict(self) -> dict[str, Any]:

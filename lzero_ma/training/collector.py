@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 
 from lzero_ma.buffer.segment import GameSegment
+from lzero_ma.seeding import mix
 from lzero_ma.training.arena import Arena, Cast, Notes
 from lzero_ma.training.matches import LEARNER, Episode, Match, Odds
+from lzero_ma.training.scripted import ScriptedPlayer
 from lzero_ma.training.setup import Setup
 from lzero_ma.training.value_check import ValueCheck
 
@@ -77,7 +79,7 @@ class Collector:
             unrepeatable,
         )
 
-    def restore(self, saved: list[Progress]) -> None:
+    def restore(self, saved: list[Progress], cast: Cast) -> None:
         """Replays each unfinished episode. One that does not come back is dropped for a new one."""
         arena = self.arena
         for index, progress in enumerate(saved):
@@ -86,7 +88,7 @@ class Collector:
                 continue
             match = Match(**progress["match"] | {"seats": tuple(progress["match"]["seats"])})
             arena.begin(index, match)
-            if not self._replay(index, progress):
+            if not self._replay(index, progress, cast):
                 arena.matches[index] = None
                 self._unrepeatable += 1
                 continue
@@ -95,13 +97,22 @@ class Collector:
             for name, array in self._tallies().items():
                 array[index] = progress[name]
 
-    def _replay(self, index: int, progress: Progress) -> bool:
+    def _replay(self, index: int, progress: Progress, cast: Cast) -> bool:
         envs = self.arena.envs
         action = np.zeros((len(self.numbers), *progress["actions"].shape[1:]), np.float32)
+        players = [cast(name)[0] for name in progress["match"]["seats"]]
+        decisions = np.zeros(len(players), int)
         try:
             for action[index] in progress["actions"]:
                 if not envs.acting[index].any():
                     return False
+                for seat in envs.moments[index].acting:
+                    # A script may keep a memory in its environment, which it must build up again.
+                    if isinstance(player := players[seat], ScriptedPlayer):
+                        player.choose(
+                            envs, index, seat, mix(envs.seeds[index], seat, decisions[seat])[0]
+                        )
+                    decisions[seat] += 1
                 envs.step(action, [index])
         except Exception:  # off its old course, the environment may refuse the old actions
             return False

@@ -1,9 +1,6 @@
 """Plays a list of matches on a crew."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import numpy as np
 
 from lzero_ma.policy.player import Manner
 from lzero_ma.training.matches import Episode, Match
@@ -23,13 +20,3 @@ def play_matches(
         names = {SETUP, *(name for match in group for name in match.seats)}
         jobs.append(Job(Station.play, (group, manner), {name: supply(name) for name in names}))
     return [episode for episodes in crew.share(jobs) for episode in episodes]
-
-
-def summarise(episodes: Sequence[Episode]) -> dict[str, Any]:
-    returns = [episode.return_of() for episode in episodes]
-    return {
-        "return_mean": float(np.mean(returns)),
-        "return_std": float(np.std(returns)),
-        "episodes": len(episodes),
-        "length_mean": float(np.mean([episode.length for episode in episodes])),
-    }

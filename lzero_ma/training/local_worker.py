@@ -13,7 +13,8 @@ import sys
 import threading
 import time
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -22,7 +23,7 @@ import torch
 
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.training.station import Station
-from lzero_ma.training.workers import Worker
+from lzero_ma.training.workers import Backend, Job, Worker, cores_here
 
 # Schedulers signal every process of a job. Only the trainer reacts: it needs its workers to save.
 _START = """
@@ -49,12 +50,17 @@ class LocalWorker(Worker):
                 start_new_session=True,
             )
         self._connection = Connection(ours.detach())
+        self._ready = self._interrupted = False
         self._idle = False  # it has answered all that it was asked, so it can close politely
 
-    def _call(self, stock: dict[str, Any], function: Callable[..., Any], arguments: Any) -> Any:
-        message = pack(stock, function, arguments)
+    def _call(self, stock: dict[str, Any], job: Job) -> Any:
+        message = pack(stock, job)
         self._idle = False
         try:
+            if not self._ready:
+                self._ready = bool(self._connection.recv_bytes())
+                if self._interrupted:
+                    self.interrupt()
             self._connection.send_bytes(message)
             # The worker's own children may hold the socket open after it has died.
             while not self._connection.poll(1):
@@ -72,6 +78,11 @@ class LocalWorker(Worker):
         self._idle = True
         return unpack(answer)
 
+    def interrupt(self) -> None:
+        self._interrupted = True
+        if self._ready:  # a starting interpreter would die of the signal
+            self._process.send_signal(signal.SIGUSR1)
+
     def close(self) -> None:
         try:
             if self._idle:
@@ -84,9 +95,20 @@ class LocalWorker(Worker):
             self._process.wait()
 
 
-def pack(stock: dict[str, Any], function: Callable[..., Any], arguments: Any) -> bytes:
+class LocalBackend(Backend):
+    shares_files = True
+
+    @property
+    def cores(self) -> int:
+        return cores_here()
+
+    def worker(self, for_runs: bool) -> Worker:
+        return LocalWorker()
+
+
+def pack(stock: dict[str, Any], job: Job) -> bytes:
     try:
-        return bytes(cloudpickle.dumps((stock, function, arguments)))
+        return bytes(cloudpickle.dumps((stock, replace(job, supplies={}))))
     except (TypeError, pickle.PicklingError) as error:
         raise InputError(
             f"the environment's factory cannot be sent to a worker ({error}); name it as "
@@ -97,9 +119,8 @@ def pack(stock: dict[str, Any], function: Callable[..., Any], arguments: Any) ->
 def answer(station: Station, message: bytes) -> bytes:
     """Does the job in `message`. A failure is an answer too."""
     try:
-        stock, function, arguments = pickle.loads(message)
-        station.stock(stock)
-        return pickle.dumps((function(station, *arguments), None), pickle.HIGHEST_PROTOCOL)
+        stock, job = pickle.loads(message)
+        return pickle.dumps((job.run(station, stock), None), pickle.HIGHEST_PROTOCOL)
     except (InputError, RunError) as error:
         return pickle.dumps((None, error))
     except Exception:
@@ -119,7 +140,9 @@ def serve(descriptor: int, parent: int) -> None:
     torch.set_num_threads(1)
     threading.Thread(target=_exit_with_parent, args=[parent], daemon=True).start()
     connection, station = Connection(descriptor), Station()
+    signal.signal(signal.SIGUSR1, lambda *_: station.interrupt())
     try:
+        connection.send_bytes(b"ready")
         while message := connection.recv_bytes():
             connection.send_bytes(answer(station, message))
         station.close()

@@ -21,6 +21,10 @@ class Match:
     def seats_of(self, player: str) -> np.ndarray:
         return np.array([name == player for name in self.seats])
 
+    def other_player(self) -> str:
+        """Whoever shares the episode with the learner; in self-play, the learner."""
+        return next((name for name in self.seats if name != LEARNER), LEARNER)
+
 
 @dataclass(frozen=True)
 class Episode:
@@ -33,6 +37,15 @@ class Episode:
     def return_of(self, player: str = LEARNER) -> float:
         """The mean over the player's seats: where they share a reward, that reward counted once."""
         return float(self.returns[self.match.seats_of(player)].mean())
+
+    def score_of(self, player: str = LEARNER) -> float:
+        """1 for a higher return than the other seats' mean, 0 for a lower one, 0.5 for a draw."""
+        own = self.match.seats_of(player)
+        if own.all():
+            return 0.5
+        return 0.5 + 0.5 * float(
+            np.sign(round(self.return_of(player) - self.returns[~own].mean(), 9))
+        )
 
 
 class TaskSource(Protocol):

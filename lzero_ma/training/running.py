@@ -5,13 +5,13 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tqdm import tqdm
 
-from lzero_ma.training.trainer import Trainer
+from lzero_ma.training.run import Run
 
 log = logging.getLogger("lzero_ma")
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
@@ -22,12 +22,15 @@ class Stop:
 
     def __init__(self) -> None:
         self.signal: int | None = None
+        self.listeners: list[Callable[[], None]] = []
 
     def __call__(self, number: int, _: Any) -> None:
         # Schedulers repeat SIGTERM, and wrappers pass it on; that is no reason to lose work.
         if self.signal is not None and number == signal.SIGINT:
             raise KeyboardInterrupt
         self.signal = self.signal or number
+        for listener in self.listeners:
+            listener()
 
     def raise_if_asked(self) -> None:
         if self.signal == signal.SIGINT:
@@ -51,26 +54,27 @@ def deferred_signals() -> Iterator[Stop]:
     stop.raise_if_asked()
 
 
-def run(trainer: Trainer, stop: Stop, max_updates: int | None = None) -> None:
-    config = trainer.config
-    if trainer.env_step:
-        state = "is finished" if trainer.finished else "resumes"
-        log.info("%s %s at env step %s", trainer.folder.path, state, f"{trainer.env_step:,}")
+def run_to_end(run: Run, stop: Stop, max_updates: int | None = None) -> None:
+    config = run.config
+    stop.listeners.append(run.crew.interrupt)
+    if run.env_step:
+        state = "is finished" if run.finished else "resumes"
+        log.info("%s %s at env step %s", run.folder.path, state, f"{run.env_step:,}")
     with ProgressBar(config.max_env_step, config.max_minutes, config.log.progress) as bar:
-        while not (trainer.finished or stop.signal):
-            if max_updates is not None and trainer.learner.updates >= max_updates:
+        while not (run.finished or stop.signal):
+            if max_updates is not None and run.updates >= max_updates:
                 break
-            trainer.step()
-            bar.show(trainer.env_step, trainer.wall_s, trainer.last_return)
+            run.step()
+            bar.show(run.env_step, run.wall_s, run.last_return)
         if stop.signal:
-            trainer.save()
+            run.save()
         else:
-            trainer.conclude()
-            bar.show(trainer.env_step, trainer.wall_s, trainer.last_return)
+            run.conclude()
+            bar.show(run.env_step, run.wall_s, run.last_return)
     if stop.signal:
-        log.warning("saved at env step %s; the same command resumes", f"{trainer.env_step:,}")
+        log.warning("saved at env step %s; the same command resumes", f"{run.env_step:,}")
     else:
-        log.info("%s", _summary(trainer))
+        log.info("%s", _summary(run))
 
 
 class ProgressBar:
@@ -104,13 +108,10 @@ class ProgressBar:
             self._bar.update(min(env_step, self._max_env_step) - self._bar.n)
 
 
-def _summary(trainer: Trainer) -> str:
-    def spent(*names: str) -> str:
-        return ", ".join(f"{name} {trainer.seconds[name]:,.0f} s" for name in names)
-
+def _summary(run: Run) -> str:
+    spent = ", ".join(f"{name} {seconds:,.0f}" for name, seconds in sorted(run.seconds.items()))
     return (
-        f"{trainer.env_step:,} env steps in {tqdm.format_interval(trainer.wall_s)}; "
-        f"last evaluation {trainer.last_return:,.1f}; results in {trainer.folder.path}\n"
-        f"trainer: {spent('learn', 'replay', 'help_or_wait', 'evaluate', 'save')}; "
-        f"jobs: {spent('env', 'act', 'reanalyse')}"
+        f"{run.env_step:,} env steps in {tqdm.format_interval(run.wall_s)}; last evaluation "
+        f"{run.last_return:,.1f}; results in {run.folder.path}\n"
+        f"seconds, over all processes: {spent}"
     )

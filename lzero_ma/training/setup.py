@@ -36,10 +36,10 @@ class Setup:
     spec: EnvSpec
     model_class: ModelClass | None = None
 
-    def build_policy(self) -> Policy:
+    def build_policy(self, on_cpu: bool = False) -> Policy:
         policy = build_policy(self.config, self.spec, self.model_class)
         policy.threads = self.config.workers.threads
-        return policy.to(device_of(self.config.device))
+        return policy.to(device_of("cpu" if on_cpu else self.config.device))
 
     def starting_point(self) -> Snapshot | None:
         """The policy that `policy.model_path` names, once it is known to fit this run."""
@@ -78,7 +78,7 @@ def prepare(env: EnvLike | None, *layers: Mapping[str, Any]) -> Setup:
     source = find_env(env or config.env.env_id, config.env.kwargs)
     adapter = source.make()
     try:
-        spec = describe(adapter, config.env)
+        spec = describe(adapter, config.env, opposed=bool(config.league.opponents))
     finally:
         adapter.close()
     config = complete(config, spec)

@@ -4,7 +4,7 @@ A job's result depends only on its arguments and supplies. So any process may do
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,11 +24,18 @@ _BUILT_PLAYERS = 64
 
 class Station:
     def __init__(self) -> None:
+        self.interrupted = False
+        self.listeners: list[Callable[[], None]] = []
         self._supplies: dict[str, Any] = {}
         self._players: dict[str, Player] = {}
         self._learner: Policy | None = None
         self._collector: Collector | None = None
         self._arena: Arena | None = None
+
+    def interrupt(self) -> None:
+        self.interrupted = True
+        for listener in self.listeners:
+            listener()
 
     def stock(self, supplies: dict[str, Any]) -> None:
         """Takes new supplies; None withdraws one."""
@@ -52,23 +59,25 @@ class Station:
 
     def learner(self) -> Policy:
         if self._learner is None:
-            self._learner = self.setup.build_policy()
+            self._learner = self.setup.build_policy(
+                on_cpu=self.setup.config.workers.backend == "ray"
+            )
         if LEARNER not in self._players:
             self._learner.load_weights(self._supplies[LEARNER])
             self._players[LEARNER] = self._learner
         return self._learner
 
     def collect(self, envs: range, odds: Odds) -> Harvest:
+        # Frozen players sample too, so that the learner meets more than one line of play.
+        def cast(name: str) -> tuple[Player, Manner]:
+            return self.player(name), Manner(explore=name == LEARNER, temperature=1.0)
+
         if (progress := self._supplies.pop(PROGRESS, None)) is not None:
             if self._collector is not None:
                 self._collector.arena.close()
             self._collector = Collector(self.setup, envs)
-            self._collector.restore(progress)
+            self._collector.restore(progress, cast)
         assert self._collector is not None
-
-        def cast(name: str) -> tuple[Player, Manner]:
-            return self.player(name), Manner(explore=name == LEARNER)
-
         return self._collector.collect(cast, odds, self.learner().note_shapes())
 
     def reanalyse(self, request: Request) -> tuple[np.ndarray, float]:

@@ -33,7 +33,7 @@ def setup_for(
     """In `env`, or else in the environment that the file names. It runs on the CPU."""
     stored = snapshot.config.env
     if env is None:
-        _check_harmless(stored.env_id, path)
+        check_harmless(stored.env_id, path, "--env")
     same = env is None or name_of(env) == stored.env_id
     kwargs = {**(stored.kwargs if same else {}), **(kwargs or {})}
     config = replace(
@@ -50,12 +50,12 @@ def setup_in(env: EnvLike, config: Config) -> Setup:
     source = find_env(env, config.env.kwargs)
     adapter = source.make()
     try:
-        return Setup(config, source, describe(adapter, config.env))
+        return Setup(config, source, describe(adapter, config.env, bool(config.league.opponents)))
     finally:
         adapter.close()
 
 
-def _check_harmless(name: str, path: Path) -> None:
+def check_harmless(name: str, path: Path, flag: str) -> None:
     """A file from elsewhere must not be able to call any function that it likes.
 
     Without being told to, we run a registered environment, a known package's, or the user's own.
@@ -70,7 +70,7 @@ def _check_harmless(name: str, path: Path) -> None:
         factory = import_named(name) if attribute.isidentifier() else None
         if factory is None or _is_users_own(getattr(factory, "__module__", "").split(".")[0], path):
             return
-    raise InputError(f"{path} names the environment {name}. To run that code, pass --env {name}")
+    raise InputError(f"{path} names {name}. To run that code, pass {flag} {name}")
 
 
 def _is_users_own(package: str, path: Path) -> bool:

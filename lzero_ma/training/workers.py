@@ -1,10 +1,12 @@
 """Workers, and how jobs are shared out among them and the calling process."""
 
+import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from lzero_ma.training.station import Station
@@ -23,6 +25,12 @@ class Job:
     arguments: tuple[Any, ...]
     supplies: Mapping[str, Supply] = field(default_factory=dict)
     leaves: Mapping[str, Any] = field(default_factory=dict)  # versions that doing it brings about
+    folder: Path | None = None  # that the job reads and writes; it becomes the first argument
+
+    def run(self, station: Station, stock: dict[str, Any]) -> Any:
+        station.stock(stock)
+        folder = () if self.folder is None else (self.folder,)
+        return self.function(station, *folder, *self.arguments)
 
 
 class Worker(ABC):
@@ -36,9 +44,12 @@ class Worker(ABC):
         for name, supply in job.supplies.items():
             if name not in self._held or self._held[name] != supply.version:
                 stock[name], self._held[name] = supply.fetch(), supply.version
-        result = self._call(stock, job.function, job.arguments)
+        result = self._call(stock, job)
         self._held |= job.leaves
         return result
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Asks a long job to save and return early. It may be called from a signal handler."""
 
     def withdraw(self, name: str) -> None:
         if name in self._held:
@@ -46,7 +57,7 @@ class Worker(ABC):
             self._withdrawn.add(name)
 
     @abstractmethod
-    def _call(self, stock: dict[str, Any], function: Callable[..., Any], arguments: Any) -> Any: ...
+    def _call(self, stock: dict[str, Any], job: Job) -> Any: ...
 
     @abstractmethod
     def close(self) -> None: ...
@@ -57,18 +68,46 @@ class InProcessWorker(Worker):
         super().__init__()
         self._station = Station()
 
-    def _call(self, stock: dict[str, Any], function: Callable[..., Any], arguments: Any) -> Any:
-        self._station.stock(stock)
-        return function(self._station, *arguments)
+    def _call(self, stock: dict[str, Any], job: Job) -> Any:
+        return job.run(self._station, stock)
+
+    def interrupt(self) -> None:
+        self._station.interrupt()
 
     def close(self) -> None:
         self._station.close()
 
 
+class Backend(ABC):
+    """Where workers come from."""
+
+    shares_files: bool  # its workers see this process's file system
+
+    @property
+    @abstractmethod
+    def cores(self) -> int: ...
+
+    @abstractmethod
+    def worker(self, for_runs: bool) -> Worker:
+        """`for_runs`: its jobs are long and share nothing, so it need keep nothing between them."""
+
+    def check_room(self, count: int) -> None:  # noqa: B027
+        """Raises if that many workers can never run at once."""
+
+    def close(self) -> None:  # noqa: B027
+        pass
+
+
+def cores_here() -> int:
+    """That this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 class Crew:
     """Some workers, and last this process, which helps once it has done its own work."""
 
-    def __init__(self, workers: Sequence[Worker]) -> None:
+    def __init__(self, workers: Sequence[Worker], backend: Backend | None = None) -> None:
+        self._backend = backend
         self.members = [*workers, InProcessWorker()]
         self._threads = ThreadPoolExecutor(max(1, len(workers)))  # these only wait on workers
 
@@ -105,6 +144,10 @@ class Crew:
     def share(self, jobs: Sequence[Job]) -> list[Any]:
         return self.start([], jobs)()
 
+    def interrupt(self) -> None:
+        for member in self.members:
+            member.interrupt()
+
     def withdraw(self, name: str) -> None:
         for member in self.members:
             member.withdraw(name)
@@ -113,6 +156,8 @@ class Crew:
         for member in self.members:
             member.close()
         self._threads.shutdown()
+        if self._backend is not None:
+            self._backend.close()
 
 
 def _next(waiting: deque[int]) -> int | None:

@@ -20,7 +20,11 @@ ESTIMATOR = Estimator(
     lambda latent, seat, legal: 1000 * latent[:, 0],
 )
 BASE = {"env.collector_env_num": 1, "policy.discount_factor": 0.5, "policy.td_steps": 2}
-BASE |= {"policy.num_unroll_steps": 3, "policy.value_target": "mixed", "policy.game_segment_length": 2}
+BASE |= {
+    "policy.num_unroll_steps": 3,
+    "policy.value_target": "mixed",
+    "policy.game_segment_length": 2,
+}
 
 
 def filled(env, options, rounds):
@@ -71,14 +75,22 @@ def test_an_old_position_gets_a_rollout():
     assert targets_at(buffer, config, [2], age=11).value[:3, 0].tolist() == [2000, 3000, 0]
 
 
-@pytest.mark.parametrize(("age", "value"), [(0, 1 + 1 + 0.75 + 37.5), (10, 1 + 1 + 50), (500, 1 + 50)])
+@pytest.mark.parametrize(
+    ("age", "value"), [(0, 1 + 1 + 0.75 + 37.5), (10, 1 + 1 + 50), (500, 1 + 50)]
+)
 def test_age_shortens_the_n_step_return(age, value):
     options = {"policy.value_target": "n_step", "policy.td_steps": 3, "policy.fresh_env_steps": 10}
-    assert targets_at(*filled(partial(toys.Clock, 20), options, 5), [0], age=age).value[0, 0] == value
+    assert (
+        targets_at(*filled(partial(toys.Clock, 20), options, 5), [0], age=age).value[0, 0] == value
+    )
 
 
 def test_each_sample_resets_its_value_prefix_from_its_own_start():
-    options = {"policy.model.value_prefix": True, "policy.lstm_horizon_len": 2, "policy.num_unroll_steps": 5}
+    options = {
+        "policy.model.value_prefix": True,
+        "policy.lstm_horizon_len": 2,
+        "policy.num_unroll_steps": 5,
+    }
     targets = targets_at(*filled(partial(toys.Clock, 20), options, 6), [0, 1])
     assert targets.reward.T.tolist() == [[1, 3, 3, 7, 5], [2, 5, 4, 9, 6]]
     assert value_prefixes(np.ones((3, 1)), 5).ravel().tolist() == [1, 2, 3]
@@ -92,15 +104,25 @@ def test_each_sample_resets_its_value_prefix_from_its_own_start():
     td_steps=st.integers(1, 5),
     history=st.integers(1, 3),
 )
-def test_every_drawn_position_after_the_ring_has_wrapped(length, terminates, envs, segment, td_steps, history):
-    options = {"env.collector_env_num": envs, "policy.game_segment_length": segment, "policy.td_steps": td_steps}
+def test_every_drawn_position_after_the_ring_has_wrapped(
+    length, terminates, envs, segment, td_steps, history
+):
+    options = {
+        "env.collector_env_num": envs,
+        "policy.game_segment_length": segment,
+        "policy.td_steps": td_steps,
+    }
     options |= {"policy.replay_buffer_size": 100, "policy.model.frame_stack_num": history}
-    buffer, config = filled(partial(toys.Clock, length, terminates), options, 130 // (envs * segment))
+    buffer, config = filled(
+        partial(toys.Clock, length, terminates), options, 130 // (envs * segment)
+    )
     start, _ = buffer.sample(0, np.linspace(0, 1, 300, endpoint=False))
     settled = start.row[(start.row < buffer.rows - 3 * 21) & (start.row > buffer.oldest + 3 * 9)]
     assert buffer.oldest > 0 and len(settled)
     seen = buffer.inputs(Positions(settled, 0 * settled)).observation[:, :, 0].astype(int)
-    for times, value in zip(seen.tolist(), targets_at(buffer, config, settled).value[0], strict=True):
+    for times, value in zip(
+        seen.tolist(), targets_at(buffer, config, settled).value[0], strict=True
+    ):
         time, end = times[-1], min(times[-1] + td_steps, length)
         assert time < length and times == [max(0, t) for t in range(time - history + 1, time + 1)]
         expected = sum(0.5 ** (t - time - 1) * t for t in range(time + 1, end + 1))
@@ -130,4 +152,7 @@ def test_the_joint_action_holds_each_team_mate_in_its_slot():
     for seat in (0, 1):
         assert targets_at(buffer, config, [1], seat).action[0, 0].tolist() == [bow, 0, *stern]
     buffer, config = filled(toys.Rowers, {"policy.teammates": "ignore"}, 2)
-    assert targets_at(buffer, config, [1], 1).action[0, 0].tolist() == buffer.arrays["action"][1, 1].tolist()
+    assert (
+        targets_at(buffer, config, [1], 1).action[0, 0].tolist()
+        == buffer.arrays["action"][1, 1].tolist()
+    )

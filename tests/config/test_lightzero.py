@@ -10,7 +10,9 @@ from lzero_ma.errors import InputError
 from tests.helpers import ROOT, rows_of
 
 CREATE = EasyDict(
-    env=dict(type="pendulum_lightzero", import_names=["zoo.classic_control.pendulum.envs.pendulum"]),
+    env=dict(
+        type="pendulum_lightzero", import_names=["zoo.classic_control.pendulum.envs.pendulum"]
+    ),
     env_manager=dict(type="subprocess"),
     policy=dict(type="sampled_efficientzero", import_names=["lzero.policy.sampled_efficientzero"]),
 )
@@ -18,7 +20,12 @@ CREATE = EasyDict(
 
 def main_config(env=None, **policy):
     return EasyDict(
-        env={"env_id": "Pendulum-v1", "collector_env_num": 2, "n_evaluator_episode": 2, **(env or {})},
+        env={
+            "env_id": "Pendulum-v1",
+            "collector_env_num": 2,
+            "n_evaluator_episode": 2,
+            **(env or {}),
+        },
         policy={"game_segment_length": 50, "num_simulations": 4, "batch_size": 8, **policy},
     )
 
@@ -42,19 +49,31 @@ def test_keys_are_converted():
     policy = config.policy
     assert (config.preset, config.device, config.env.action_bins) == ("published", "cpu", 11)
     assert (policy.replay_ratio, policy.target_update_theta, policy.temperature) == (0.2, 0.02, 0.5)
-    assert (config.eval.every_env_steps, config.eval.episodes, config.eval.stop_return) == (500, 2, 5)
+    assert (config.eval.every_env_steps, config.eval.episodes, config.eval.stop_return) == (
+        500,
+        2,
+        5,
+    )
     assert (policy.ssl_loss_weight, policy.model.num_of_sampled_actions) == (0, 3)
 
 
 def test_an_idle_key_is_reported_once(caplog):
-    config_of(main_config({"manager": {"shared_memory": False}}, model={"norm_type": "BN"}, eps={"end": 0}))
+    config_of(
+        main_config(
+            {"manager": {"shared_memory": False}}, model={"norm_type": "BN"}, eps={"end": 0}
+        )
+    )
     for key in ("env.manager", "policy.model.norm_type", "policy.eps", "create_config.env_manager"):
         assert caplog.text.count(key) == 1
 
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [("Hopper-v3", "Hopper-v5"), ("LunarLanderContinuous-v2", "LunarLanderContinuous-v3"), ("Hopper-v4",) * 2],
+    [
+        ("Hopper-v3", "Hopper-v5"),
+        ("LunarLanderContinuous-v2", "LunarLanderContinuous-v3"),
+        ("Hopper-v4",) * 2,
+    ],
 )
 def test_a_retired_id_maps_to_todays_with_a_notice(old, new, caplog):
     assert config_of(main_config({"env_id": old})).env.env_id == new
@@ -84,14 +103,20 @@ def test_training_evaluating_and_starting_from_a_policy(tmp_path):
     assert returns.shape == (3, 2) and mean == pytest.approx(returns.mean())
 
     main["exp_name"] = str(tmp_path / "b")
-    started = train_muzero_with_gym_env([main, CREATE], model_path=str(tmp_path / "a"), max_env_step=1)
+    started = train_muzero_with_gym_env(
+        [main, CREATE], model_path=str(tmp_path / "a"), max_env_step=1
+    )
     assert started.value([1, 0, 0]) == pytest.approx(team.value([1, 0, 0]), rel=0.2)
     main["exp_name"], main["policy"]["model"] = str(tmp_path / "c"), {"latent_state_dim": 8}
     with pytest.raises(InputError, match=r"another model; it has .*latent_state_dim"):
         train_muzero([main, CREATE], model_path=str(tmp_path / "a"))
 
 
-@pytest.mark.parametrize("path", sorted([*ROOT.glob("zoo/*/config/*_config.py"), *ROOT.glob("configs/*_config.py")]), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path",
+    sorted([*ROOT.glob("zoo/*/config/*_config.py"), *ROOT.glob("configs/*_config.py")]),
+    ids=lambda path: path.stem,
+)
 def test_our_own_scripts_resolve(path):
     assert resolve(load_script(path).options).env.env_id
 

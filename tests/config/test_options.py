@@ -14,7 +14,9 @@ from tests.helpers import setup_of
 
 def test_nested_and_dotted_keys_mean_the_same():
     nested = EasyDict(policy=dict(model=dict(hidden_size=8), batch_size=np.int64(3)))
-    assert resolve(nested) == resolve({"policy.model.hidden_size": 8, "policy": {"batch_size": 3.0}})
+    assert resolve(nested) == resolve(
+        {"policy.model.hidden_size": 8, "policy": {"batch_size": 3.0}}
+    )
 
 
 def test_later_layers_and_the_user_override_the_preset():
@@ -82,7 +84,11 @@ def test_an_option_without_effect_is_refused(options, message):
         (toys.Rowers, {"policy.multi_agent": False}, "has 2 agents"),
         (toys.OddCouple, {"env.observe": "state"}, r"needs a state\(\)"),
         (toys.Rowers, {"env.teams": [["bow"]]}, "must put each of"),
-        (toys.Drift, {"policy.replay_buffer_size": 100, "env.collector_env_num": 50}, "at least 1,000"),
+        (
+            toys.Drift,
+            {"policy.replay_buffer_size": 100, "env.collector_env_num": 50},
+            "at least 1,000",
+        ),
         (toys.Drift, {"env.collector_env_num": 4096, "policy.game_segment_length": 10**5}, "GB"),
         (toys.Drift, {"device": "tpu"}, "auto, cpu, cuda"),
         (toys.Drift, {"device": "cuda:99"}, "GPUs"),
@@ -97,7 +103,13 @@ def test_options_that_do_not_suit_the_environment(env, options, message):
 
 
 def test_command_line_values():
-    texts = ["seed=3", "max_env_step=1e5", "env.observe=local", "log.progress=false", "max_minutes=None"]
+    texts = [
+        "seed=3",
+        "max_env_step=1e5",
+        "env.observe=local",
+        "log.progress=false",
+        "max_minutes=None",
+    ]
     config = resolve(parse_assignments([*texts, "env.teams=[['a'], ['b']]", "env.kwargs.x=a=b"]))
     assert (config.seed, config.max_env_step, config.log.progress) == (3, 100_000, False)
     assert (config.env.teams, config.env.kwargs) == ((("a",), ("b",)), {"x": "a=b"})
@@ -113,7 +125,9 @@ def test_presets_and_defaults_are_valid_and_survive_a_round_trip(options):
 
 ANYTHING = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2),
+    lambda inner: (
+        st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=2), inner, max_size=2)
+    ),
     max_leaves=4,
 )
 

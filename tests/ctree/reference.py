@@ -137,7 +137,9 @@ class Tree:
     def discrete_edges(self, node, stream):
         s, at_root = self.s, node is self.root
         weight = s.prior_weight if at_root and s.halving else 1
-        factors = self.factor_probabilities(node, self.own, self.legal if at_root else self.present, weight)
+        factors = self.factor_probabilities(
+            node, self.own, self.legal if at_root else self.present, weight
+        )
         sampled = (at_root and s.temperature > 0) or not s.halving
         edges = []
         for action in itertools.product(*(np.flatnonzero(factor) for factor in factors)):
@@ -154,9 +156,13 @@ class Tree:
             if slot.factors:
                 factors = self.factor_probabilities(node, index, self.present)
                 picks = edge.action if own else [stream.pick(factor) for factor in factors]
-                parts += [np.eye(size)[pick] for size, pick in zip(slot.factors, picks, strict=True)]
+                parts += [
+                    np.eye(size)[pick] for size, pick in zip(slot.factors, picks, strict=True)
+                ]
             else:
-                parts.append(squash(edge.action if own else self.draw(node, span, self.s.jitter, stream)))
+                parts.append(
+                    squash(edge.action if own else self.draw(node, span, self.s.jitter, stream))
+                )
         return np.concatenate(parts).astype(np.float32)
 
     def descend(self, edge, rule):
@@ -170,7 +176,9 @@ class Tree:
     def expand(self, node, edge):
         state, reward, discount = self.model.step(node.state, self.joint_action(node, edge))
         value, policy = self.model.predict(state)
-        leaf = edge.child = Node(len(self.nodes), node, state, policy, float(reward), float(discount))
+        leaf = edge.child = Node(
+            len(self.nodes), node, state, policy, float(reward), float(discount)
+        )
         self.nodes.append(leaf)
         outcome = float(value)
         while leaf is not None:
@@ -184,12 +192,19 @@ class Tree:
     def edge_value(self, node, edge):
         if edge.child:
             return self.normalised(edge.child.q, self.seen)
-        return self.normalised(np.clip(np.mean(node.returns), min(self.seen), max(self.seen)), self.seen)
+        return self.normalised(
+            np.clip(np.mean(node.returns), min(self.seen), max(self.seen)), self.seen
+        )
 
     def puct(self, node):
         visits, s = len(node.returns), self.s
-        factor = math.sqrt(visits) * (s.pb_c_init + math.log((visits + s.pb_c_base + 1) / s.pb_c_base))
-        return max(node.edges, key=lambda e: self.edge_value(node, e) + factor * e.prior / (1 + visits_of(e)))
+        factor = math.sqrt(visits) * (
+            s.pb_c_init + math.log((visits + s.pb_c_base + 1) / s.pb_c_base)
+        )
+        return max(
+            node.edges,
+            key=lambda e: self.edge_value(node, e) + factor * e.prior / (1 + visits_of(e)),
+        )
 
     def run_puct(self):
         for _ in range(self.s.simulations):
@@ -199,10 +214,14 @@ class Tree:
         self.value = np.mean(self.root.returns)
         if self.s.temperature == 0:
             return weights, max(tried, key=lambda edge: (visits_of(edge), edge.child.q))
-        return weights, tried[Stream(self.seed, 0, CHOICE).pick(weights ** (1 / self.s.temperature))]
+        return weights, tried[
+            Stream(self.seed, 0, CHOICE).pick(weights ** (1 / self.s.temperature))
+        ]
 
     def improved(self, node):
-        logits = [math.log(e.prior) + self.s.sharpness * self.edge_value(node, e) for e in node.edges]
+        logits = [
+            math.log(e.prior) + self.s.sharpness * self.edge_value(node, e) for e in node.edges
+        ]
         lag = softmax(logits) - np.array([visits_of(e) for e in node.edges]) / len(node.returns)
         return node.edges[int(lag.argmax())]
 

@@ -16,7 +16,10 @@ class WavyModel:
 
     def __init__(self, width, seed):
         random = np.random.default_rng(seed)
-        self.mixing, self.heads = random.normal(size=(4 + width, 6)), random.normal(size=(4, 1 + 2 * width))
+        self.mixing, self.heads = (
+            random.normal(size=(4 + width, 6)),
+            random.normal(size=(4, 1 + 2 * width)),
+        )
 
     def step(self, state, action):
         mixed = np.concatenate([state, action]) @ self.mixing
@@ -56,7 +59,9 @@ def cases(draw):
         jitter=draw(st.sampled_from([0, 0.3])),
     )
     # The reference draws several factors at once only without noise; a test below covers noise.
-    factors = st.lists(st.integers(1, 5), max_size=2 if plan.halving and not plan.temperature else 1)
+    factors = st.lists(
+        st.integers(1, 5), max_size=2 if plan.halving and not plan.temperature else 1
+    )
     slots = [
         Slot(sum(sizes) or draw(st.integers(1, 3)), tuple(sizes))
         for sizes in draw(st.lists(factors, min_size=1, max_size=3))
@@ -67,7 +72,12 @@ def cases(draw):
     firsts = np.cumsum([0, *(size for slot in slots for size in slot.factors or [slot.width])])[:-1]
     present[:, firsts] = legal[:, firsts] = True
     roots = (random.normal(size=(3, 4)), random.integers(len(slots), size=3), present, legal)
-    return slots, plan, WavyModel(width, seed), (*roots, random.integers(2**64, size=3, dtype=np.uint64))
+    return (
+        slots,
+        plan,
+        WavyModel(width, seed),
+        (*roots, random.integers(2**64, size=3, dtype=np.uint64)),
+    )
 
 
 @settings(max_examples=250)
@@ -79,7 +89,12 @@ def test_equals_the_reference_node_for_node(case):
     for root, arguments in enumerate(zip(*roots, strict=True)):
         tree, slot = Tree(slots, plan, model, *arguments), slots[arguments[1]]
         expected = [
-            (node.parent.number if node.parent else -1, len(node.returns), sum(node.returns), node.q)
+            (
+                node.parent.number if node.parent else -1,
+                len(node.returns),
+                sum(node.returns),
+                node.q,
+            )
             for node in tree.nodes
         ]
         np.testing.assert_allclose(forest.nodes(root), expected, rtol=1e-4, atol=1e-4)
@@ -119,7 +134,10 @@ def test_factored_actions_are_drawn_without_replacement_in_the_right_proportions
     plan = Settings(candidates=2, simulations=2, temperature=1)
     actions = started([Slot(5, (2, 3))], plan, policy).next_wave()[2]
     drawn = (3 * actions[:, :2].argmax(1) + actions[:, 2:].argmax(1)).reshape(count, 2)
-    chance, pairs = np.outer(softmax(logits[:2]), softmax(logits[2:])).ravel(), Counter(map(tuple, drawn))
+    chance, pairs = (
+        np.outer(softmax(logits[:2]), softmax(logits[2:])).ravel(),
+        Counter(map(tuple, drawn)),
+    )
     for a, b in np.ndindex(6, 6):
         expected = 0 if a == b else chance[a] * chance[b] / (1 - chance[a])
         assert pairs[a, b] / count == pytest.approx(expected, abs=4 * (expected / count) ** 0.5)
@@ -182,7 +200,8 @@ def test_refuses_wrong_shapes_and_calls_out_of_order():
 
 
 @pytest.mark.parametrize(
-    "change", [{"candidates": 0}, {"simulations": 10**6}, {"temperature": -1}, {"sharpness": np.nan}]
+    "change",
+    [{"candidates": 0}, {"simulations": 10**6}, {"temperature": -1}, {"sharpness": np.nan}],
 )
 def test_refuses_bad_settings(change):
     with pytest.raises(ValueError, match="must be"):

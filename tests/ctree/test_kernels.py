@@ -13,7 +13,9 @@ from lzero_ma.model.support import Support
 pytestmark = pytest.mark.usefixtures("kernels")
 
 
-@given(st.lists(st.integers(3, 80), min_size=2, max_size=4), st.integers(1, 110), st.integers(0, 99))
+@given(
+    st.lists(st.integers(3, 80), min_size=2, max_size=4), st.integers(1, 110), st.integers(0, 99)
+)
 def test_mlp_and_its_gradients_equal_torch(sizes, rows, seed):
     torch.manual_seed(seed)
     network, x = Mlp(sizes), torch.randn(rows, sizes[0], requires_grad=True)
@@ -37,7 +39,11 @@ def test_two_hot_loss_equals_torch(size, reach, seed):
     torch.manual_seed(seed)
     support = Support(size)
     support.widen(reach)
-    logits, target, results = 3 * torch.randn(9, size, requires_grad=True), reach * torch.randn(9), []
+    logits, target, results = (
+        3 * torch.randn(9, size, requires_grad=True),
+        reach * torch.randn(9),
+        [],
+    )
     for function in (support.loss, support.loss_in_torch):
         loss, mean = function(logits, target)
         results.append([loss, mean / reach, *torch.autograd.grad(loss.sum(), logits)])

@@ -105,5 +105,7 @@ def test_an_unusable_environment_is_refused_with_the_cause(env, message):
 
 def test_three_ways_to_name_an_environment():
     gymnasium.register("TestDrift-v0", toys.Drift, kwargs={"length": 4})
-    named = [setup_of(env).config.env.env_id for env in ("TestDrift-v0", "tests.toys:Drift", toys.Drift)]
+    named = [
+        setup_of(env).config.env.env_id for env in ("TestDrift-v0", "tests.toys:Drift", toys.Drift)
+    ]
     assert named == ["TestDrift-v0", "tests.toys:Drift", "tests.toys:Drift"]

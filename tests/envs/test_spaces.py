@@ -32,7 +32,9 @@ ACTION_SPACES = [
 OBSERVATION_SPACES = [
     *ACTION_SPACES,
     spaces.Box(-np.inf, np.inf, (3,)),
-    spaces.Tuple([spaces.Discrete(3), spaces.Dict([("z", toys.box(2)), ("a", spaces.MultiBinary(2))])]),
+    spaces.Tuple(
+        [spaces.Discrete(3), spaces.Dict([("z", toys.box(2)), ("a", spaces.MultiBinary(2))])]
+    ),
 ]
 
 
@@ -48,7 +50,9 @@ def test_actions_survive_a_round_trip_and_stay_inside(space, seed):
 
 
 def test_both_ends_are_exact():
-    assert np.array(ActionCodec(ACTION_SPACES[0]).decode(np.array([[-1, 1], [1, -1]]))).tolist() == [[0, -1], [90, -5]]
+    assert np.array(
+        ActionCodec(ACTION_SPACES[0]).decode(np.array([[-1, 1], [1, -1]]))
+    ).tolist() == [[0, -1], [90, -5]]
     binned = ActionCodec(ACTION_SPACES[0], bins=3)
     assert np.array(binned.decode(np.array([[0, 1], [2, 2]]))).tolist() == [[0, -3], [90, -1]]
     assert binned.encode([50, -5]).tolist() == [1, 0]
@@ -89,7 +93,9 @@ def test_what_counts_as_an_image(shape, dtype, image):
 
 def test_an_image_comes_first_with_its_channels_outermost():
     picture = np.arange(8 * 9 * 3, dtype=np.uint8).reshape(8, 9, 3)
-    codec = ObservationCodec(spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 255, picture.shape, np.uint8)]))
+    codec = ObservationCodec(
+        spaces.Tuple([spaces.Discrete(2), spaces.Box(0, 255, picture.shape, np.uint8)])
+    )
     flat = np.zeros(codec.size)
     codec.write((1, picture), flat)
     assert flat.tolist() == [*picture.transpose(2, 0, 1).ravel(), 0, 1]

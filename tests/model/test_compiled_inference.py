@@ -49,7 +49,10 @@ def test_recurrent_inference_equals_torch_across_prefix_resets(model):
 def test_the_unrolled_prefix_equals_the_sum_of_searched_rewards():
     model = stirred(setup_of(toys.Drift, PREFIX).build_policy()).models[0].requires_grad_(False)
     generator = torch.Generator().manual_seed(0)
-    features, actions = torch.rand(4, 2, generator=generator), torch.rand(7, 4, 2, generator=generator)
+    features, actions = (
+        torch.rand(4, 2, generator=generator),
+        torch.rand(7, 4, 2, generator=generator),
+    )
     prefixes = model.reward_support.mean(model.unroll(features, actions).reward)
     state, total = model.initial_inference(model.represent(features)).state, 0
     for step, action in enumerate(actions):
@@ -74,8 +77,12 @@ def test_the_compiled_search_equals_the_callback_path(model, halving):
 def test_results_depend_neither_on_threads_nor_on_the_batch(model, halving):
     latent, roots = roots_of(model, 200)
     plan, slots = replace(ctree.Settings(), halving=halving, temperature=1), model.kind.slots
-    one, three = (TreeSearch(slots, plan, n).run_compiled(model.compiled(), latent, roots) for n in (1, 3))
-    last = TreeSearch(slots, plan).run_compiled(model.compiled(), latent[-1:], Roots(*(x[-1:] for x in roots)))
+    one, three = (
+        TreeSearch(slots, plan, n).run_compiled(model.compiled(), latent, roots) for n in (1, 3)
+    )
+    last = TreeSearch(slots, plan).run_compiled(
+        model.compiled(), latent[-1:], Roots(*(x[-1:] for x in roots))
+    )
     for whole, threaded, alone in zip(one, three, last, strict=True):
         np.testing.assert_array_equal(whole, threaded)
         np.testing.assert_array_equal(whole[-1:], alone)
@@ -84,13 +91,20 @@ def test_results_depend_neither_on_threads_nor_on_the_batch(model, halving):
 def test_the_callback_path_takes_large_batches_in_turns(monkeypatch):
     model = stirred(setup_of(toys.Drift).build_policy()).models[0].requires_grad_(False)
     latent, roots = roots_of(model)
-    root, search = model.initial_inference(torch.from_numpy(latent)), TreeSearch(model.kind.slots, ctree.Settings())
+    root, search = (
+        model.initial_inference(torch.from_numpy(latent)),
+        TreeSearch(model.kind.slots, ctree.Settings()),
+    )
     whole = search.run(root, model.recurrent_inference, roots)
     monkeypatch.setattr(tree_search, "_MAX_CALLBACK_BYTES", 50_000)
-    np.testing.assert_allclose(search.run(root, model.recurrent_inference, roots).value, whole.value, atol=1e-5)
+    np.testing.assert_allclose(
+        search.run(root, model.recurrent_inference, roots).value, whole.value, atol=1e-5
+    )
 
 
 def test_a_nan_in_the_weights_raises(model):
     model.value.flat[-1] = torch.nan
     with pytest.raises(ValueError, match="NaN"):
-        TreeSearch(model.kind.slots, ctree.Settings(), 2).run_compiled(model.compiled(), *roots_of(model))
+        TreeSearch(model.kind.slots, ctree.Settings(), 2).run_compiled(
+            model.compiled(), *roots_of(model)
+        )

@@ -17,7 +17,9 @@ def test_running_moments_equal_those_of_all_the_data(sizes, scale):
         normaliser.update(0, batch)
     data = np.concatenate(batches).astype(float)
     expected = (data - data.mean(0)) / data.std(0)
-    np.testing.assert_allclose(normaliser(data.astype(np.float32)[:, None])[:, 0], expected, atol=1e-3)
+    np.testing.assert_allclose(
+        normaliser(data.astype(np.float32)[:, None])[:, 0], expected, atol=1e-3
+    )
 
 
 def test_a_constant_reads_as_zero_and_an_outlier_is_clipped():
@@ -39,6 +41,9 @@ def test_without_the_state_an_agent_comes_first_in_its_joint_action():
     assert kind.present.tolist() == [[True, False, True, True], [True, True, True, False]]
 
 
-@pytest.mark.parametrize(("env", "share", "kinds"), [(toys.Rowers, False, 2), (toys.OddCouple, True, 2), (toys.Leavers, True, 1)])
+@pytest.mark.parametrize(
+    ("env", "share", "kinds"),
+    [(toys.Rowers, False, 2), (toys.OddCouple, True, 2), (toys.Leavers, True, 1)],
+)
 def test_number_of_networks(env, share, kinds):
     assert len(group_seats(setup_of(env).spec, share, False)) == kinds

@@ -14,9 +14,18 @@ from tests import toys
 from tests.helpers import EAGER, rows_of, train
 
 ZERO = np.zeros(1, np.float32)
-PUBLISHED = {"policy.search_rule": "puct", "policy.model.value_prefix": True, "policy.use_priority": True}
+PUBLISHED = {
+    "policy.search_rule": "puct",
+    "policy.model.value_prefix": True,
+    "policy.use_priority": True,
+}
 PUBLISHED |= {"policy.consistency": "simsiam", "policy.value_target": "n_step"}
-PPO = {"policy.type": "mappo", "policy.learning_rate": 5e-3, "env.collector_env_num": 16, "policy.ppo.minibatches": 1}
+PPO = {
+    "policy.type": "mappo",
+    "policy.learning_rate": 5e-3,
+    "env.collector_env_num": 16,
+    "policy.ppo.minibatches": 1,
+}
 
 
 def last_return(folder):
@@ -33,7 +42,9 @@ def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
     assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.12)
 
 
-@pytest.mark.parametrize("options", [EAGER, EAGER | {"policy.fresh_env_steps": 100}, EAGER | PUBLISHED, PPO])
+@pytest.mark.parametrize(
+    "options", [EAGER, EAGER | {"policy.fresh_env_steps": 100}, EAGER | PUBLISHED, PPO]
+)
 def test_a_time_limit_bootstraps(options, tmp_path):
     options = options | {"policy.discount_factor": 0.9, "eval.every_env_steps": 10**6}
     team = train(toys.Steady, tmp_path, 4000 if "policy.type" in options else 1000, options)
@@ -43,15 +54,26 @@ def test_a_time_limit_bootstraps(options, tmp_path):
 @pytest.mark.parametrize("options", [EAGER, PPO])
 def test_a_true_ending_does_not(options, tmp_path):
     options = options | {"policy.discount_factor": 0.9, "eval.every_env_steps": 10**6}
-    team = train(partial(toys.Clock, 2, True), tmp_path, 3000 if "policy.type" in options else 500, options)
+    team = train(
+        partial(toys.Clock, 2, True), tmp_path, 3000 if "policy.type" in options else 500, options
+    )
     assert [team.value(ZERO), team.value(ZERO + 1)] == pytest.approx([1 + 0.9 * 2, 2], abs=0.15)
 
 
 @pytest.mark.parametrize("teammates", ["predict", "ignore"])
 @pytest.mark.parametrize(("observe", "share"), [("state", True), ("local", True), ("local", False)])
 def test_unequal_agents_learn_a_shared_task(observe, share, teammates, tmp_path):
-    options = {"env.observe": observe, "policy.share_parameters": share, "policy.teammates": teammates}
-    train(toys.Rowers, tmp_path, 800, EAGER | options | {"policy.discount_factor": 0.3, "eval.episodes": 10})
+    options = {
+        "env.observe": observe,
+        "policy.share_parameters": share,
+        "policy.teammates": teammates,
+    }
+    train(
+        toys.Rowers,
+        tmp_path,
+        800,
+        EAGER | options | {"policy.discount_factor": 0.3, "eval.episodes": 10},
+    )
     assert last_return(tmp_path) > -0.7  # doing nothing gets -1.7, and random play -8.4
 
 
@@ -77,7 +99,9 @@ def test_multi_discrete_actions_with_a_dict_observation(options, tmp_path):
 
 def test_both_ends_of_an_uneven_box_are_reached(tmp_path):
     actions = spaces.Box(np.array([0, -5], np.float32), np.array([90, -1], np.float32))
-    env = partial(toys.OneShot, toys.box(1), actions, lambda _, action: action[0] / 90 - action[1] / 4)
+    env = partial(
+        toys.OneShot, toys.box(1), actions, lambda _, action: action[0] / 90 - action[1] / 4
+    )
     team = train(env, tmp_path, 600, EAGER)
     assert team.act(ZERO) == pytest.approx([90, -5], rel=0.01)
 
@@ -86,7 +110,11 @@ def test_both_ends_of_an_uneven_box_are_reached(tmp_path):
 @pytest.mark.parametrize(
     "options",
     [
-        {"policy.model.num_of_sampled_actions": 20, "policy.reanalyze_ratio": 1, "policy.fresh_env_steps": 50},
+        {
+            "policy.model.num_of_sampled_actions": 20,
+            "policy.reanalyze_ratio": 1,
+            "policy.fresh_env_steps": 50,
+        },
         {"policy.model.num_of_sampled_actions": 20, "policy.reanalyze_ratio": 1, **PUBLISHED},
         {"policy.type": "ippo"},
     ],
@@ -133,7 +161,9 @@ class Cue(toys.Steady):
         return ZERO, float(self.time == 3 and action == self.cue), self.time == 3, False, {}
 
 
-@pytest.mark.parametrize("options", [EAGER | {"policy.model.frame_stack_num": 3}, PPO | {"policy.ppo.lstm": True}])
+@pytest.mark.parametrize(
+    "options", [EAGER | {"policy.model.frame_stack_num": 3}, PPO | {"policy.ppo.lstm": True}]
+)
 def test_memory(options, tmp_path):
     train(Cue, tmp_path, 4000 if "policy.type" in options else 600, options)
     assert last_return(tmp_path) == 1
@@ -141,15 +171,22 @@ def test_memory(options, tmp_path):
 
 class TanhModel(SampledEfficientZeroModel):
     def build_dynamics(self, inputs, outputs):
-        return nn.Sequential(nn.Linear(inputs, 32), nn.Tanh(), nn.Dropout(0.01), nn.Linear(32, outputs))
+        return nn.Sequential(
+            nn.Linear(inputs, 32), nn.Tanh(), nn.Dropout(0.01), nn.Linear(32, outputs)
+        )
 
 
 def test_a_users_own_model_learns_through_the_callback_path(tmp_path):
     team = train(toys.OddCouple, tmp_path, 400, EAGER | {"policy.model.custom_class": TanhModel})
-    assert all(model.compiled() is None and isinstance(model, TanhModel) for model in team._policy.models)
+    assert all(
+        model.compiled() is None and isinstance(model, TanhModel) for model in team._policy.models
+    )
     with pytest.raises(InputError, match="TanhModel"):
         lzero_ma.load_policy(tmp_path)
-    loaded, seen = lzero_ma.load_policy(tmp_path, model=TanhModel), {"glider": [0, 0], "picker": [0, 0, 0]}
+    loaded, seen = (
+        lzero_ma.load_policy(tmp_path, model=TanhModel),
+        {"glider": [0, 0], "picker": [0, 0, 0]},
+    )
     actions = loaded.act(seen)
     assert actions == team.act(seen)
     assert actions["picker"] == 2 and actions["glider"] == pytest.approx(-0.5, abs=0.2)

@@ -8,7 +8,15 @@ from lzero_ma.policy.build import build_learner
 from lzero_ma.policy.snapshot import Snapshot
 from lzero_ma.policy.team import Team
 from tests import toys
-from tests.helpers import assert_same_weights, collect, rows_of, setup_of, stirred, train, without_times
+from tests.helpers import (
+    assert_same_weights,
+    collect,
+    rows_of,
+    setup_of,
+    stirred,
+    train,
+    without_times,
+)
 
 
 def ready_learner(env, options):
@@ -46,7 +54,9 @@ def test_batched_reanalysis_equals_agent_by_agent_reanalysis(env, share):
 
 @pytest.mark.parametrize(("ratio", "positions"), [(0, 0), (1 / 32, 1), (0.1, 4)])
 def test_reanalysis_rewrites_its_share_of_positions_for_the_whole_team(ratio, positions):
-    learner = ready_learner(toys.Rowers, {"policy.reanalyze_ratio": ratio, "policy.replay_ratio": 1})
+    learner = ready_learner(
+        toys.Rowers, {"policy.reanalyze_ratio": ratio, "policy.replay_ratio": 1}
+    )
     before, request = learner.buffer.arrays["target"][:120].copy(), learner.request(120, 1)
     segment = collect(setup_of(toys.Rowers))[0]
     learner.absorb(segment, request and learner.policy.reanalyse(*request), 160)

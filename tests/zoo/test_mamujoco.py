@@ -16,11 +16,17 @@ NAMES += [*WORKING, "ManySegmentSwimmer-3x2", "ManySegmentAnt-2x2"]
 @pytest.mark.parametrize("name", NAMES)
 def test_equals_upstream_step_for_step(name):
     scenario, _, split = name.partition("-")
-    envs, random = [make(name), mamujoco_v1.parallel_env(scenario, split or None)], np.random.default_rng(0)
+    envs, random = (
+        [make(name), mamujoco_v1.parallel_env(scenario, split or None)],
+        np.random.default_rng(0),
+    )
     for env in envs:
         env.reset(seed=1)
     for step in range(60):
-        actions = {a: random.uniform(-0.4, 0.4, envs[0].action_space(a).shape) for a in envs[0].possible_agents}
+        actions = {
+            a: random.uniform(-0.4, 0.4, envs[0].action_space(a).shape)
+            for a in envs[0].possible_agents
+        }
         for env in envs if step == 50 else ():  # faster than some observations are clipped at
             env.unwrapped_body = getattr(env, "_body", None) or env.single_agent_env
             env.unwrapped_body.unwrapped.data.qvel[:] = 30
@@ -41,7 +47,10 @@ def test_unequal_sizes_and_other_bounds_train(name, tmp_path):
 
 
 def test_the_shared_reward_is_counted_once(tmp_path):
-    team, env = train("mamujoco:Hopper-3x1", tmp_path, 40, {"eval.episodes": 1, "eval.seed": 7}), make("Hopper-3x1")
+    team, env = (
+        train("mamujoco:Hopper-3x1", tmp_path, 40, {"eval.episodes": 1, "eval.seed": 7}),
+        make("Hopper-3x1"),
+    )
     observations, total = env.reset(seed=7)[0], 0
     team.reset(seed=7)
     while env.agents:
@@ -60,7 +69,9 @@ def test_pusher_orders_its_observations_the_same_way_every_time():
     def observed():
         env = make("Pusher-3p")
         env.reset(seed=0)
-        return np.concatenate([*env.step({a: np.ones(env.action_space(a).shape) for a in env.agents})[0].values()])
+        return np.concatenate(
+            [*env.step({a: np.ones(env.action_space(a).shape) for a in env.agents})[0].values()]
+        )
 
     assert len({observed().tobytes() for _ in range(12)}) == 1
 

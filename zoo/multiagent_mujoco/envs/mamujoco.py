@@ -21,6 +21,8 @@ _SELECTIONS = {
 class MaMuJoCo(ParallelEnv):
     """Every agent receives the whole team reward. `mass` and `friction` scale the body's own."""
 
+    one_body = True  # so the members of a population are not each other's partners
+
     def __init__(
         self,
         name: str,

@@ -1,0 +1,1 @@
+"""Opponents, partners, curricula, populations and tournaments."""

@@ -1,0 +1,91 @@
+"""A coach with a curriculum and other players. Subclasses choose among those players."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+from lzero_ma.league.curricula import build_curriculum
+from lzero_ma.league.players import Lineup, Roster, places_in, seatings
+from lzero_ma.league.pool import Pool
+from lzero_ma.training.arena import Arena
+from lzero_ma.training.coach import Coach
+from lzero_ma.training.matches import LEARNER, Episode, Match, Odds
+from lzero_ma.training.setup import Setup
+from lzero_ma.training.trainer import Trainer
+from lzero_ma.training.workers import Supply
+
+
+class SeatingCoach(Coach):
+    """On its own, it leaves every seat to the learner."""
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.curriculum = build_curriculum(self.config)
+        self.roster = Roster(setup)
+        # The sets of seats that the learner may take while another player fills the rest.
+        self.places = places_in(setup.spec)
+        if self.curriculum:  # a task that the environment refuses must fail now, not hours in
+            with closing(Arena(setup.source, setup.spec, 1, 1)) as arena:
+                for task in self.curriculum.space.corners():
+                    arena.begin(0, Match(0, self.all_seats, task))
+
+    def named_players(self) -> Sequence[str]:
+        """Every player that the options name."""
+        return ()
+
+    def evaluation_players(self) -> Sequence[str]:
+        return (LEARNER,)
+
+    def weights(self) -> dict[str, float]:
+        """How often each player is to fill the other seats; the learner means self-play."""
+        return {LEARNER: 1.0}
+
+    def attach(self, trainer: Trainer, fresh: bool) -> None:
+        super().attach(trainer, fresh)
+        self.pool = Pool(self.roster, trainer.folder.path)
+        if fresh:
+            self.pool.admit(self.named_players())
+
+    def lineups(self, other: str) -> list[Lineup]:
+        if other == LEARNER:
+            return [self.all_seats]
+        return seatings(LEARNER, other, self.places, len(self.all_seats))
+
+    def odds(self) -> Odds:
+        weights = {name: weight for name, weight in self.weights().items() if weight > 0}
+        total, lineups, chances = sum(weights.values()), [], []
+        for name, weight in weights.items():
+            lineups += (seated := self.lineups(name))
+            chances += [weight / total / len(seated)] * len(seated)
+        return Odds(lineups, chances, self.curriculum.source() if self.curriculum else None)
+
+    def supply(self, player: str) -> Supply:
+        return self.pool.supply(player)
+
+    def after_round(self, episodes: Sequence[Episode]) -> None:
+        if self.curriculum and (step := self.curriculum.learn_from(episodes)):
+            self.trainer.record("promote", step)
+
+    def figures(self) -> dict[str, Any]:
+        return self.curriculum.figures() if self.curriculum else {}
+
+    def evaluation_matches(self) -> list[Match]:
+        lineups = [lineup for name in self.evaluation_players() for lineup in self.lineups(name)]
+        seeds = range(self.config.eval.seed, self.config.eval.seed + self.config.eval.episodes)
+        task = self.curriculum.evaluation_task if self.curriculum else lambda seed: {}
+        return [Match(seed, lineups[n % len(lineups)], task(seed)) for n, seed in enumerate(seeds)]
+
+    def after_checkpoint(self) -> None:
+        for name in self.pool.prune():
+            self.trainer.crew.withdraw(name)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "pool": self.pool.state_dict(self.trainer.players_under_way()),
+            "curriculum": self.curriculum.state_dict() if self.curriculum else {},
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.pool.load_state_dict(state["pool"])
+        if self.curriculum:
+            self.curriculum.load_state_dict(state["curriculum"])

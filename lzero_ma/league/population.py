@@ -1,0 +1,210 @@
+"""Population-based training: members train in runs of their own, and the worst is replaced."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lzero_ma.config.resolve import unmet_condition, value_of
+from lzero_ma.config.schema import OPTIONS
+from lzero_ma.errors import InputError
+from lzero_ma.files import writing
+from lzero_ma.league.coach import SeatingCoach
+from lzero_ma.league.member import Orders, Report, advance, member_setup
+from lzero_ma.league.players import seatings
+from lzero_ma.policy.player import Manner
+from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
+from lzero_ma.training.evaluator import play_matches
+from lzero_ma.training.matches import LEARNER, Episode, Match
+from lzero_ma.training.run import Run
+from lzero_ma.training.setup import Setup
+from lzero_ma.training.station import SETUP
+from lzero_ma.training.workers import Job, Supply
+
+# The options that a learner reads afresh in every round.
+MUTABLE = (
+    *("learning_rate", "weight_decay", "grad_clip_value", "target_update_theta", "unroll_decay"),
+    *("value_loss_weight", "reward_loss_weight", "termination_loss_weight", "policy_loss_weight"),
+    *("ssl_loss_weight", "ppo.clip", "ppo.gae_lambda", "ppo.entropy_weight"),
+)
+
+
+@dataclass
+class _Member:
+    options: dict[str, float]
+    weights: dict[str, np.ndarray]
+    inherited: dict[str, Any] | None = None  # the weights and optimiser that it is to take over
+    best_score: float | None = None
+    rows: int = 0  # of its own log that ours has copied
+    updates: int = 0
+
+
+class Population(Run):
+    """`env_step` counts one member's steps. docs/partners.md describes a round."""
+
+    jobs_are_runs = True
+
+    def __init__(self, setup: Setup, run_dir: Path) -> None:
+        self.options = options = setup.config.population
+        self._coach = SeatingCoach(setup)
+        self._cross_play = _plays_across(setup)
+        _check_mutations(setup)
+        self._members: list[_Member] = []
+        self._reports: dict[int, Report] = {}  # of the members that have finished this round
+        self._leader = 0
+        step = setup.config.env.collector_env_num * setup.config.policy.game_segment_length
+        self.round_steps = -(-options.round_env_steps // step) * step
+        super().__init__(setup, run_dir)
+
+    @property
+    def updates(self) -> int:
+        return self._members[self._leader].updates
+
+    def _build(self, fresh: bool) -> None:
+        start = self.setup.starting_point() if fresh else None
+        configured = {key: value_of(self.config, key) for key in self.options.mutate}
+        for number in range(self.options.size or 0):
+            options = self._mutated(configured, "start", number) if number else configured
+            own = member_setup(self.setup, number).build_policy().weights()
+            self._members.append(_Member(options, start.weights if start else own))
+
+    def snapshot(self, **facts: Any) -> Snapshot:
+        return self._snapshot_of(self._leader, **facts)
+
+    def step(self) -> None:
+        """Returns early, with the round unfinished, if a member's job did: see `advance`."""
+        target = self.env_step + self.round_steps
+        partners = [member.weights for member in self._members] if self._cross_play else []
+        jobs = {}
+        for number, member in enumerate(self._members):
+            if number not in self._reports:
+                own = (member.options, member.weights, member.inherited)
+                orders = Orders(self.env_step, target, *own, partners, member.rows)
+                folder = self.checkpoints.folder / "members" / str(number)
+                jobs[number] = Job(
+                    advance, (member_setup(self.setup, number), orders), folder=folder
+                )
+        with self.timed("members"):
+            reports = zip(jobs, self.crew.share(list(jobs.values())), strict=True)
+        self._reports |= {number: report for number, report in reports if report}
+        if len(self._reports) == len(self._members):
+            self.env_step = target
+            self._select([self._reports.pop(number) for number in range(len(self._members))])
+            self.evaluate()
+        self.save()
+
+    def _select(self, reports: list[Report]) -> None:
+        for number, (member, report) in enumerate(zip(self._members, reports, strict=True)):
+            member.weights, member.inherited = report.brain["policy"], None
+            member.rows, member.updates = member.rows + len(report.rows), report.updates
+            for row in report.rows:
+                self.metrics.add(row | {"member": number, "wall_s": round(self.wall_s, 3)})
+        scores = self._scores()
+        for number, (member, score) in enumerate(zip(self._members, scores, strict=True)):
+            if member.best_score is None or score >= member.best_score:
+                member.best_score, folder = score, self.folder.path / "members"
+                with writing(folder):
+                    folder.mkdir(exist_ok=True)
+                self._snapshot_of(number, score=score).save(folder / f"{number}.safetensors")
+        order = np.argsort(-np.array(scores), kind="stable").tolist()
+        self._leader, last = order[0], order[-1]
+        trained = {str(n): member.options for n, member in enumerate(self._members)}
+        parent, child = self._members[self._leader], self._members[last]
+        child.options = self._mutated(parent.options, "round", self.env_step)
+        child.weights, child.inherited = parent.weights, reports[self._leader].brain
+        figures = {
+            "parent": self._leader,
+            "replaced": last,
+            "mutated": child.options,
+            "options": trained,
+        }
+        figures |= {"scores": {str(n): score for n, score in enumerate(scores)}}
+        self.record("exploit", figures | {"total_env_steps": self.env_step * len(scores)})
+
+    def _scores(self) -> list[float]:
+        """Each member's mean return beside every member, itself included; all on the same seeds."""
+        count, seats = len(self._members), self.setup.spec.agent_count
+        random = generator(self.config.seed, "scores", self.env_step)
+        seeds = random.integers(FIRST_TRAINING_SEED, 2**31, self.options.episodes).tolist()
+        curriculum, matches, edges = self._coach.curriculum, [], [0]
+        for number in range(count):
+            for other in range(count) if self._cross_play else [number]:
+                lineups = seatings(str(number), str(other), self._coach.places, seats)
+                for n, seed in enumerate(seeds):
+                    task = curriculum.evaluation_task(seed) if curriculum else {}
+                    matches.append(Match(seed, lineups[n % len(lineups)], task))
+            edges.append(len(matches))
+        episodes = self._play(matches)
+        return [
+            float(np.mean([episode.return_of(str(number)) for episode in episodes[start:stop]]))
+            for number, (start, stop) in enumerate(pairwise(edges))
+        ]
+
+    def _play_evaluation(self) -> dict[str, Any]:
+        return self._coach.summarise(self._play(self._coach.evaluation_matches())) | {
+            "member": self._leader
+        }
+
+    def _play(self, matches: Sequence[Match]) -> list[Episode]:
+        def supply(name: str) -> Supply:
+            if name == SETUP:
+                return Supply(0, lambda: self.setup)
+            if name == LEARNER:
+                return Supply(self.env_step, lambda: self._members[self._leader].weights)
+            return Supply(self.env_step, lambda: self._snapshot_of(int(name)))
+
+        with self.timed("evaluate"):
+            return play_matches(self.crew, matches, supply, Manner())
+
+    def _snapshot_of(self, number: int, **facts: Any) -> Snapshot:
+        member, setup = self._members[number], self.setup
+        facts |= {"env_step": self.env_step, "member": number, "options": member.options}
+        return Snapshot(self.config, setup.spec, member.weights, facts, setup.model_class)
+
+    def _mutated(self, options: dict[str, float], occasion: str, counter: int) -> dict[str, float]:
+        random = generator(self.config.seed, f"mutation at {occasion}", counter)
+        return {
+            key: float(
+                np.clip(
+                    value * self.options.mutation ** random.uniform(-1, 1),
+                    OPTIONS[key].low,
+                    OPTIONS[key].high,
+                )
+            )
+            for key, value in options.items()
+        }
+
+    def _state_dict(self) -> dict[str, Any]:
+        return {"leader": self._leader, "members": [vars(member) for member in self._members]}
+
+    def _load_state_dict(self, state: dict[str, Any]) -> None:
+        self._leader = state["leader"]
+        self._members = [_Member(**member) for member in state["members"]]
+
+
+def _plays_across(setup: Setup) -> bool:
+    asked, several = setup.config.population.cross_play, setup.spec.agent_count > 1
+    if asked and not several:
+        raise InputError("population.cross_play needs an environment with several agents")
+    if asked is not None:
+        return asked
+    env = setup.source.make()
+    one_body = env.attribute("one_body") or env.attribute("single_agent_env") is not None
+    env.close()
+    return several and not one_body
+
+
+def _check_mutations(setup: Setup) -> None:
+    config = setup.config
+    allowed = [
+        f"policy.{name}" for name in MUTABLE if not unmet_condition(config, f"policy.{name}")
+    ]
+    for key in config.population.mutate:
+        if key not in allowed:
+            raise InputError(f"population.mutate can name {', '.join(allowed)}; not {key!r}")
+        if value_of(config, key) == 0:
+            raise InputError(f"population.mutate multiplies {key}, so it must not start at 0")
