@@ -19,6 +19,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.td_steps": 5,
         "policy.unroll_decay": 1.0,
         "policy.ssl_loss_weight": 2.0,
+        "policy.optim_type": "AdamW",
+        "policy.weight_decay": 1e-4,
     },
     # A larger model and batch, for `device=cuda`.
     "gpu": {
@@ -49,7 +51,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 # Where IPPO and MAPPO start from, under any preset.
 PPO_DEFAULTS: dict[str, Any] = {
     "policy.discount_factor": 0.99,
+    "policy.optim_type": "AdamW",
     "policy.learning_rate": 5e-4,
+    "policy.weight_decay": 0.0,
     "policy.game_segment_length": 100,
     "policy.model.hidden_size": 128,
     "policy.value_loss_weight": 1.0,

@@ -29,13 +29,15 @@ struct Product {
 struct Kernels {
   const char* name;
   void (*multiply)(const Product& product);
-  // x[rows, padded(size)] is layer-normalised in place; y gets SiLU of that and may be x.
+  // x[rows, padded(size)], whose rows have mean zero and padding zero, is layer-normalised in place;
+  // y gets SiLU of that and may be x.
   void (*norm_silu)(float* x, float* y, float* inverse_deviation, int rows, int size);
   // Turns the gradient of norm_silu's y into that of its input, in place.
   void (*norm_silu_backward)(float* gradient, const float* normalised,
                              const float* inverse_deviation, int rows, int size);
+  // Layer norm of rows that are `step` apart. It overwrites each up to padded(size).
+  void (*normalise)(float* x, ptrdiff_t step, int rows, int size);
   // The next three take one row, which must be readable and writable up to padded(size).
-  void (*normalise)(float* x, int size);
   // Replaces logits by their softmax; returns the logarithm of its denominator.
   float (*softmax)(float* x, int size);
   // Mean of `bins`, which is padded with zeros, under the softmax of the logits.

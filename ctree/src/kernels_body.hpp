@@ -40,10 +40,12 @@ CTREE_INLINE Vector first_lanes(Vector value, int count, float fill = 0) {
   return load(kIndex) < splat(static_cast<float>(count)) ? value : splat(fill);
 }
 
-// e^x = 2^n * 2^f with n whole and |f| <= 1/2; relative error about 3e-6. Needs |x| < 87.
-CTREE_INLINE Vector exponential(Vector x) {
+constexpr float kLog2E = 1.44269504f;
+
+// 2^n * 2^f with n whole and |f| <= 1/2; relative error about 3e-6. Needs |power| < 126.
+CTREE_INLINE Vector power_of_two(Vector power) {
   constexpr float kRounder = 12582912.0f;  // 1.5 * 2^23: adding it leaves n in the low bits
-  const Vector power = x * 1.44269504f, shifted = power + kRounder;
+  const Vector shifted = power + kRounder;
   const Vector f = power - (shifted - kRounder);
   const Vector series =
       1.0f + f * (0.693124193f + f * (0.240240986f + f * (0.0559064247f + f * 0.00958285304f)));
@@ -54,7 +56,7 @@ CTREE_INLINE Vector exponential(Vector x) {
 
 // The floor keeps products of probabilities clear of slow subnormal numbers.
 CTREE_INLINE Vector bounded_exponential(Vector x) {
-  return exponential(smaller(splat(50), larger(splat(-50), x)));
+  return power_of_two(smaller(splat(50), larger(splat(-50), x)) * kLog2E);
 }
 
 // One tile of the product, held in registers throughout.
@@ -107,45 +109,47 @@ void multiply(const Product& p) {
   for (; column < p.columns; column += kPanel) multiply_strip<kTileRows, 1>(p, 0, column);
 }
 
-CTREE_INLINE float mean_of(const float* x, int size) {
-  Vector total{};
-  for (int i = 0; i < size; i += kLanes) total += first_lanes(load(x + i), size - i);
-  return sum(total) / size;
-}
-
-CTREE_INLINE float inverse_deviation_of(const float* x, float mean, int size) {
-  Vector total{};
-  for (int i = 0; i < size; i += kLanes) {
-    const Vector centred = first_lanes(load(x + i) - mean, size - i);
-    total += centred * centred;
+// Stage by stage, like norm_silu below.
+void normalise(float* x, ptrdiff_t step, int rows, int size) {
+  const float share = 1.0f / size;
+  for (float* row = x; row < x + rows * step; row += step) {
+    Vector total{};
+    for (int i = 0; i < size; i += kLanes) total += first_lanes(load(row + i), size - i);
+    const float mean = sum(total) * share;
+    for (int i = 0; i < size; i += kLanes) store(row + i, load(row + i) - mean);
   }
-  return 1 / __builtin_sqrtf(sum(total) / size + kNormEpsilon);
-}
-
-void normalise(float* x, int size) {
-  const float mean = mean_of(x, size), scale = inverse_deviation_of(x, mean, size);
-  for (int i = 0; i < size; i += kLanes) store(x + i, (load(x + i) - mean) * scale);
+  for (float* row = x; row < x + rows * step; row += step) {
+    Vector total{};
+    for (int i = 0; i < size; i += kLanes) total += first_lanes(load(row + i) * load(row + i), size - i);
+    const float scale = 1 / __builtin_sqrtf(sum(total) * share + kNormEpsilon);
+    for (int i = 0; i < size; i += kLanes) store(row + i, load(row + i) * scale);
+  }
 }
 
 // A normalised entry is at most sqrt(size) from zero, so the exponential needs no bounds.
 void norm_silu(float* x, float* y, float* inverse_deviation, int rows, int size) {
   const ptrdiff_t step = padded(size);
+  const float share = 1.0f / size;
   // One pass per stage over all rows, so that the rows' long dependency chains overlap.
   for (int row = 0; row < rows; ++row) {
-    float* values = x + row * step;
-    const float mean = mean_of(values, size);
-    for (int i = 0; i < size; i += kLanes)
-      store(values + i, first_lanes(load(values + i) - mean, size - i));
+    Vector squares[kPanel / kLanes] = {};
+    for (ptrdiff_t i = row * step; i < (row + 1) * step; i += kPanel)
+      for (int j = 0; j < kPanel / kLanes; ++j)
+        squares[j] += load(x + i + j * kLanes) * load(x + i + j * kLanes);
+    for (int j = 1; j < kPanel / kLanes; ++j) squares[0] += squares[j];
+    inverse_deviation[row] = sum(squares[0]);
   }
   for (int row = 0; row < rows; ++row)
-    inverse_deviation[row] = inverse_deviation_of(x + row * step, 0, size);
+    inverse_deviation[row] = 1 / __builtin_sqrtf(inverse_deviation[row] * share + kNormEpsilon);
   for (int row = 0; row < rows; ++row) {
     const float scale = inverse_deviation[row];
-    for (ptrdiff_t i = row * step; i < (row + 1) * step; i += kLanes) {
-      const Vector normalised = load(x + i) * scale;
-      store(x + i, normalised);
-      store(y + i, normalised / (1.0f + exponential(-normalised)));
-    }
+    for (ptrdiff_t i = row * step; i < (row + 1) * step; i += kLanes)
+      store(x + i, load(x + i) * scale);
+  }
+#pragma GCC unroll 4
+  for (ptrdiff_t i = 0; i < rows * step; i += kLanes) {
+    const Vector normalised = load(x + i);
+    store(y + i, normalised / (1.0f + power_of_two(normalised * -kLog2E)));
   }
 }
 
@@ -153,7 +157,7 @@ void norm_silu_backward(float* gradient, const float* normalised, const float* i
                         int rows, int size) {
   const ptrdiff_t step = padded(size);
   for (ptrdiff_t i = 0; i < rows * step; i += kLanes) {
-    const Vector x = load(normalised + i), gate = 1.0f / (1.0f + exponential(-x));
+    const Vector x = load(normalised + i), gate = 1.0f / (1.0f + power_of_two(x * -kLog2E));
     store(gradient + i, load(gradient + i) * gate * (1.0f + x - x * gate));
   }
   for (int row = 0; row < rows; ++row, gradient += step, normalised += step) {

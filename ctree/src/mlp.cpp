@@ -1,6 +1,7 @@
 #include "mlp.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <stdexcept>
 
 namespace ctree {
@@ -10,6 +11,20 @@ constexpr int kMaxHidden = 4096;  // norm_silu's exponential relies on it
 
 void copy_rows(const float* from, size_t from_step, float* to, size_t to_step, int rows, int size) {
   for (int row = 0; row < rows; ++row) std::copy_n(from + row * from_step, size, to + row * to_step);
+}
+
+// Eight partial sums, which the compiler can keep in vectors.
+float mean_of(const float* values, size_t count) {
+  float sums[8] = {};
+  size_t i = 0;
+  for (; i + 8 <= count; i += 8)
+    for (int j = 0; j < 8; ++j) sums[j] += values[i + j];
+  for (; i < count; ++i) sums[0] += values[i];
+  return std::accumulate(sums, sums + 8, 0.0f) / count;
+}
+
+inline void shift(const float* __restrict from, float by, size_t count, float* __restrict to) {
+  for (size_t i = 0; i < count; ++i) to[i] = from[i] - by;
 }
 
 }  // namespace
@@ -34,18 +49,20 @@ Mlp::Mlp(const std::vector<int>& sizes) {
 
 void Mlp::load(const float* parameters) {
   for (Layer& layer : layers_) {
-    const float* weights = parameters + layer.offset;
     const size_t in = layer.inputs, out = layer.outputs;
-    for (size_t column = 0; column < out; column += kPanel) {
-      float* panel = &layer.weights[column * in];
-      if (column + kPanel > out) {
-        copy_rows(weights + column, out, panel, kPanel, in, out - column);
-        continue;
+    for (size_t k = 0; k <= in; ++k) {  // the last row is the biases
+      const float* row = parameters + layer.offset + k * out;
+      // Layer norm subtracts the outputs' mean. Taken from the weights, that costs a row nothing.
+      const float mean = &layer == &layers_.back() ? 0 : mean_of(row, out);
+      for (size_t column = 0; column < out; column += kPanel) {
+        float* to = k < in ? &layer.weights[column * in + k * kPanel] : &layer.bias[column];
+        if (column + kPanel <= out) {
+          shift(row + column, mean, kPanel, to);
+        } else {
+          shift(row + column, mean, out - column, to);
+        }
       }
-      for (size_t k = 0; k < in; ++k)
-        __builtin_memcpy(panel + k * kPanel, weights + k * out + column, kPanel * sizeof(float));
     }
-    std::copy_n(weights + in * out, out, layer.bias.begin());
   }
 }
 

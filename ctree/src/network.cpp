@@ -97,15 +97,17 @@ void Inference::advance(float* states, const float* actions, int rows, float* re
       std::copy_n(actions + (first + row) * width, width, &inputs_[row * in + latent]);
     }
     float* outputs = network_.dynamics->forward_block(inputs_.data(), in, count, scratch_);
+    float* const sums = outputs;
     for (int row = 0; row < count; ++row, outputs += out) {
-      float* state = block + row * state_size;
+      const float* state = block + row * state_size;
       discount[first + row] = network_.discount / (1 + std::exp(-outputs[latent]));
       if (!network_.lstm)
         reward[first + row] = kernel.expectation(outputs + latent + 1, reward_bins_.data(), bins);
       for (size_t i = 0; i < latent; ++i) outputs[i] += state[i];
-      kernel.normalise(outputs, latent);
-      std::copy_n(outputs, latent, state);
     }
+    kernel.normalise(sums, out, count, latent);
+    for (int row = 0; row < count; ++row)
+      std::copy_n(sums + row * out, latent, block + row * state_size);
     if (network_.lstm) advance_prefix(block, count, reward + first);
   }
 }

@@ -34,7 +34,7 @@ CONVERTED = [
 # Keys that are fine at these values only.
 REQUIRED: dict[str, tuple[Any, ...]] = {
     "policy.env_type": ("not_board_games",),
-    "policy.optim_type": ("AdamW", "Adam"),
+    "policy.optim_type": ("AdamW", "Adam", "SOAP"),
     "policy.multi_gpu": (False,),
     "policy.sampled_algo": (True,),
     "policy.gumbel_algo": (False,),
@@ -153,6 +153,8 @@ def _convert(given: dict[str, Any], options: dict[str, Any], env_type: str) -> d
         raise InputError(f"env.env_type must be 'normal' or 'hardcore', not {brief(terrain)}")
     if given.get("env.save_replay_gif"):
         converted["log.video"] = "gif"
+    if given.get("policy.optim_type") == "SOAP":
+        converted["policy.optim_type"] = "SOAP"
     if not given.get("policy.cuda", True):
         converted["device"] = "cpu"
     if not given.get("policy.model.self_supervised_learning_loss", True):

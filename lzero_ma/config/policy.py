@@ -85,7 +85,12 @@ class PolicyConfig:
         when=PLANNER,
     )
     discount_factor: float = option(0.995, "Discount for each of an agent's decisions.", 0, 1)
-    learning_rate: float = option(7e-4, "Adam's step size.", 0, 1)
+    optim_type: str = option(
+        "SOAP",
+        "SOAP is AdamW in the eigenbasis of each layer's gradients.",
+        choices=("SOAP", "AdamW"),
+    )
+    learning_rate: float = option(3e-3, "The optimiser's step size.", 0, 1)
     lr_decay_env_steps: int | None = option(
         None,
         "The learning rate falls along a cosine to a tenth over this many env steps. "
@@ -93,7 +98,7 @@ class PolicyConfig:
         1,
         10**12,
     )
-    weight_decay: float = option(0.0, "Decoupled weight decay.", 0, 10)
+    weight_decay: float = option(0.05, "Decoupled weight decay.", 0, 10)
     grad_clip_value: float = option(10.0, "Greatest norm of a gradient.", 1e-6, 1e9)
     game_segment_length: int = option(
         10, "Steps of each environment in a round, between two hand-overs of weights.", 1, 100_000
@@ -184,7 +189,7 @@ class PolicyConfig:
     fresh_env_steps: int = option(
         100_000, "Age up to which a position counts as fresh.", 1, 10**12, when=PLANNER
     )
-    rollout_steps: int = option(2, "Model steps in that rollout.", 1, 100, when=MIXED)
+    rollout_steps: int = option(4, "Model steps in that rollout.", 1, 100, when=MIXED)
     target_update_theta: float = option(
         0.05, "Step of the averaged model, which acts and gives targets.", 1e-4, 1, when=PLANNER
     )

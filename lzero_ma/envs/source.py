@@ -25,7 +25,7 @@ EnvLike = str | Callable[..., Any]
 # `family:name` calls `make(name, **kwargs)` in the family's module.
 FAMILIES = {"mamujoco": "lzero_ma.zoo.multiagent_mujoco.envs"} | {
     family: f"lzero_ma.zoo.{family}.envs"
-    for family in ("lasertag", "slimevolley", "volleyball", "overcooked", "footsies")
+    for family in ("lasertag", "slimevolley", "volleyball", "overcooked")
 }
 MAX_DEFAULT_STATE_SIZE = 4096
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")

@@ -14,7 +14,7 @@ import torch
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.league.trajectories import Trajectories, read_trajectories
 from lzero_ma.policy.base import Judgement, Policy
-from lzero_ma.policy.learner import Optimiser
+from lzero_ma.policy.optimiser import Optimiser
 from lzero_ma.policy.player import View
 from lzero_ma.policy.snapshot import POLICY_FILE, Snapshot
 from lzero_ma.seeding import generator, torch_seeded
@@ -56,11 +56,10 @@ def clone(data: Path, setup: Setup, run_dir: Path, schedule: Schedule) -> list[R
     with closing(RunFolder(run_dir, config, setup.spec)) as folder, one_thread():
         policy = _starting_policy(setup, training)
         folder.write_config()
-        metrics, optimiser = Metrics(folder.path, keep=0), Optimiser(policy.parameters())
+        metrics, optimiser = Metrics(folder.path, keep=0), Optimiser([policy], config.policy)
         best: dict[str, Any] = {"epoch": 0, "held_out_loss": np.inf}
         updates, weights = 0, policy.weights()
         for epoch in range(1, schedule.epochs + 1):
-            optimiser.configure(config.policy, 0)
             updates += _train_epoch(
                 policy, optimiser, training, schedule, generator(config.seed, "clone", epoch)
             )

@@ -1,12 +1,9 @@
 """How the trainer meets whatever learns."""
 
-import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
 from lzero_ma.buffer.segment import GameSegment
 from lzero_ma.config.policy import PolicyConfig
@@ -64,44 +61,3 @@ class Learner(ABC):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.inherit(state)
         self.updates = state["updates"]
-
-
-class Optimiser:
-    """AdamW and gradient clipping, reading its settings from the options at every round."""
-
-    def __init__(self, parameters: Iterable[torch.nn.Parameter], epsilon: float = 1e-8) -> None:
-        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self.adam = torch.optim.AdamW(self.parameters, eps=epsilon, fused=True)
-        self._clip = math.inf
-
-    def configure(self, config: PolicyConfig, env_step: int) -> float:
-        """Returns the learning rate."""
-        rate = config.learning_rate
-        if config.lr_decay_env_steps:
-            progress = min(1.0, env_step / config.lr_decay_env_steps)
-            rate *= 0.55 + 0.45 * math.cos(math.pi * progress)
-        self.adam.param_groups[0].update(lr=rate, weight_decay=config.weight_decay)
-        self._clip = config.grad_clip_value
-        return rate
-
-    def step(self, losses: Sequence[torch.Tensor]) -> torch.Tensor:
-        """Descends the sum of `losses`; returns the gradient's norm before clipping."""
-        for parameter in self.parameters:
-            parameter.grad = None
-        torch.autograd.backward(list(losses))
-        norm = torch.nn.utils.clip_grad_norm_(self.parameters, self._clip, foreach=True)
-        self.adam.step()
-        return norm
-
-    def state_dict(self) -> dict[str, Any]:
-        return {
-            str(index): {name: value.cpu().numpy().copy() for name, value in moments.items()}
-            for index, moments in self.adam.state_dict()["state"].items()
-        }
-
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        restored = {
-            int(index): {name: torch.tensor(value) for name, value in moments.items()}
-            for index, moments in state.items()
-        }
-        self.adam.load_state_dict(self.adam.state_dict() | {"state": restored})

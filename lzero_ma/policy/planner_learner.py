@@ -14,8 +14,9 @@ from lzero_ma.buffer.segment import GameSegment
 from lzero_ma.buffer.targets import Estimator, make_targets
 from lzero_ma.errors import RunError
 from lzero_ma.policy.base import Weights, load_weights, weights_of
-from lzero_ma.policy.learner import Learner, Optimiser, Request
+from lzero_ma.policy.learner import Learner, Request
 from lzero_ma.policy.losses import Batch, Loss, make_batches
+from lzero_ma.policy.optimiser import Optimiser
 from lzero_ma.policy.reward_scale import RewardScale
 from lzero_ma.policy.sampled_efficientzero import SampledEfficientZeroPolicy
 from lzero_ma.search import settings
@@ -50,7 +51,7 @@ class PlannerLearner(Learner):
         with torch_seeded(generator(seed, "loss heads")):
             self.losses = [Loss(kind, self.config).to(device) for kind in policy.kinds]
         self.optimisers = [
-            Optimiser([*model.parameters(), *loss.parameters()])
+            Optimiser([model, loss], self.config)
             for model, loss in zip(self.trained.models, self.losses, strict=True)
         ]
         self.scale = RewardScale(envs, policy.spec.agent_count)

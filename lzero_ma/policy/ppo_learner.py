@@ -10,7 +10,8 @@ from torch.nn import functional
 
 from lzero_ma.buffer.segment import GameSegment
 from lzero_ma.errors import RunError
-from lzero_ma.policy.learner import Learner, Optimiser
+from lzero_ma.policy.learner import Learner
+from lzero_ma.policy.optimiser import Optimiser
 from lzero_ma.policy.player import View
 from lzero_ma.policy.ppo import Given, PpoPolicy
 from lzero_ma.seeding import generator
@@ -24,7 +25,7 @@ class PpoLearner(Learner):
 
     def __init__(self, policy: PpoPolicy, seed: int) -> None:
         self.policy, self.config, self.seed = policy, policy.config, seed
-        self.optimisers = [Optimiser(model.parameters(), epsilon=1e-5) for model in policy.models]
+        self.optimisers = [Optimiser([model], self.config, epsilon=1e-5) for model in policy.models]
         self._segment: GameSegment | None = None
 
     def absorb(self, segment: GameSegment, answer: np.ndarray | None, env_step: int) -> None:

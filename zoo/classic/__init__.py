@@ -1,0 +1,1 @@
+"""PettingZoo's board games and rock-paper-scissors, which need no adapter."""

@@ -1,0 +1,16 @@
+"""Tic-tac-toe by self-play."""
+
+from easydict import EasyDict
+
+main_config = EasyDict(
+    env=dict(env_id="classic/tictactoe-v3"),
+    league=dict(opponents="self"),
+    eval=dict(episodes=100),
+    max_env_step=150_000,
+)
+create_config = EasyDict(policy=dict(type="sampled_efficientzero"))
+
+if __name__ == "__main__":
+    from lzero_ma.cli import train_script
+
+    train_script(main_config, create_config)

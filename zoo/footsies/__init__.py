@@ -1,0 +1,1 @@
+"""Footsies, which runs through the ordinary PettingZoo path."""

@@ -1,0 +1,1 @@
+"""OpenSpiel's laser tag, on generated maps."""

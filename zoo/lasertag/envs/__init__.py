@@ -1,0 +1,5 @@
+"""`lasertag:NAME` is `make(NAME)`."""
+
+from .lasertag import make
+
+__all__ = ["make"]

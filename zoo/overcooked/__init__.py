@@ -1,0 +1,1 @@
+"""Overcooked, and the human trials of Carroll et al. (2019)."""

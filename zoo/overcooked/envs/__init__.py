@@ -1,0 +1,5 @@
+"""`overcooked:NAME` is `make(NAME)`."""
+
+from .overcooked import make
+
+__all__ = ["make"]

@@ -1,0 +1,1 @@
+"""Slime Volleyball, one against one."""

@@ -1,0 +1,15 @@
+"""Slime Volleyball by self-play. It is evaluated against, never trained on, the built-in player."""
+
+from easydict import EasyDict
+
+main_config = EasyDict(
+    env=dict(env_id="slimevolley:1v1", kwargs=dict(repeat=3)),
+    league=dict(opponents="self", evaluate_against=["builtin"]),
+    max_env_step=5_000_000,
+)
+create_config = EasyDict(policy=dict(type="sampled_efficientzero"))
+
+if __name__ == "__main__":
+    from lzero_ma.cli import train_script
+
+    train_script(main_config, create_config)

@@ -1,0 +1,1 @@
+"""Two-a-side volleyball on a court that can grow."""

@@ -1,0 +1,5 @@
+"""`volleyball:NAME` is `make(NAME)`."""
+
+from .volleyball import make
+
+__all__ = ["make"]
