@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +10,13 @@ import torch
 
 import lzero_ma
 from lzero_ma.buffer.segment import GameSegment
+from lzero_ma.cli import main
 from lzero_ma.policy.player import Manner
+from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.training.checkpoint import Checkpoints
 from lzero_ma.training.collector import Collector
 from lzero_ma.training.matches import LEARNER, Odds
+from lzero_ma.training.metrics import read_rows
 from lzero_ma.training.setup import prepare
 
 ROOT = Path(__file__).parents[1]
@@ -83,3 +88,48 @@ def command(*arguments, **keywords):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     program = [sys.executable, "-m", "lzero_ma", *map(str, arguments)]
     return subprocess.Popen(program, env=variables, **pipes, **keywords)
+
+
+def cli(capsys, *arguments):
+    """Runs `lzero-ma` in this process; returns its status, output and errors."""
+    capsys.readouterr()
+    status = main([str(argument) for argument in arguments])
+    return status, *capsys.readouterr()
+
+
+def cli_json(capsys, *arguments):
+    status, out, err = cli(capsys, *arguments, "--json")
+    assert status == 0, err
+    return json.loads(out)
+
+
+def final_state(folder):
+    return Checkpoints(Path(folder) / "ckpt").load()
+
+
+def assert_same_run(ours, theirs, kinds=("eval", "promote", "exploit")):
+    """The last weights, the best policy, and these kinds of row."""
+    for kind in kinds:
+        assert without_times(rows_of(ours, kind)) == without_times(rows_of(theirs, kind))
+    assert_same_weights(Snapshot.load(ours).weights, Snapshot.load(theirs).weights)
+    one, other = (
+        state["members"] if "members" in state else [{"weights": state["learner"]["policy"]}]
+        for state in map(final_state, (ours, theirs))
+    )
+    for first, second in zip(one, other, strict=True):
+        assert_same_weights(first["weights"], second["weights"])
+
+
+def wait_for(condition, process, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert process.poll() is None, process.stderr.read()
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
+def steps_logged(folder):
+    """Of a run that may be writing a row just now."""
+    if not (Path(folder) / "metrics.jsonl").exists():
+        return 0
+    return max((row["env_step"] for row in read_rows(Path(folder))), default=0)

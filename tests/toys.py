@@ -231,3 +231,37 @@ class Leavers(Parallel):
         rewards = {agent: 10.0 * self.time * ended[agent] for agent in shown}
         observations = {agent: self.observe(agent) for agent in shown}
         return observations, rewards, ended, dict.fromkeys(shown, False), {a: {} for a in shown}
+
+
+class Duel(Parallel):
+    """One move each, and the higher number wins. `noop` plays 0, and `three` plays 3."""
+
+    observed: ClassVar = {"red": box(1), "blue": box(1)}
+    actions: ClassVar = dict.fromkeys(observed, spaces.Discrete(5))
+    scripted_players: ClassVar = {"three": lambda observation, agent, random: 3}
+
+    def __init__(self, length=1, prize=1.0):
+        self.length, self.prize = length, prize
+
+    def pay(self, actions):
+        lead = self.prize * np.sign(actions["red"] - actions["blue"])
+        return {"red": lead, "blue": -lead}
+
+
+class Convention(Parallel):
+    """Partners earn 1 for the same choice, and 2 if it is 0. Shaping tempts them to choose 2."""
+
+    observed: ClassVar = {"one": box(1), "two": box(1)}
+    actions: ClassVar = dict.fromkeys(observed, spaces.Discrete(3))
+    scripted_players: ClassVar = {"stubborn": lambda observation, agent, random: 1}
+
+    def pay(self, actions):
+        return dict.fromkeys(
+            actions, (actions["one"] == actions["two"]) * (1.0 + (actions["one"] == 0))
+        )
+
+    def step(self, actions):
+        *results, _ = super().step(actions)
+        return *results, {
+            agent: {"shaped_reward": 10.0 * (actions[agent] == 2)} for agent in actions
+        }

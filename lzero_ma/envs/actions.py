@@ -71,6 +71,8 @@ class ActionCodec:
 
     def encode(self, action: Any) -> np.ndarray:
         """[slot.dimensions] for one of the environment's actions; raises if it is not one."""
+        if np.asarray(action).dtype.kind not in "biuf":
+            raise ValueError(f"{action!r} is not in {self.space}")
         values = np.asarray(action, float).ravel()
         slack = 0 if self._whole else 1e-6 * (self._high - self._low)
         fits = values.shape == self._low.shape and not (self._whole and (values % 1).any())

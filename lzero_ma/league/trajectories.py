@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ from lzero_ma.training.station import SETUP, Station
 from lzero_ma.training.workers import Supply
 
 HEADER = {"format": "lzero-ma trajectories", "version": 1}
-KEYS = ("episode", "agent", "observation", "action", "state", MASK_KEY, "reward")
+KEYS = ("episode", "agent", "observation", "action", "state", MASK_KEY)
 MAX_LINE_BYTES, MAX_BYTES = 2**26, 2**33  # of text in a line; of arrays for a whole file
 
 
@@ -98,7 +99,7 @@ def read_trajectories(path: Path, spec: EnvSpec) -> Trajectories:
     rows, size = [], 0
     for number, line in _lines(path):
         try:
-            decision = json.loads(line)
+            decision = json.loads(line, object_pairs_hook=_once_each)
             if not isinstance(decision, dict):
                 raise ValueError("a line must be one JSON object")
             if "format" in decision:  # files that were joined have several
@@ -137,6 +138,13 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
         raise InputError(
             f"cannot read {place}: {getattr(error, 'strerror', None) or error}"
         ) from None
+
+
+def _once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"{brief(twice)} is given twice")
+    return found
 
 
 def _parse(decision: dict[str, Any], spec: EnvSpec) -> tuple[Any, ...]:

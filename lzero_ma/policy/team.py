@@ -109,7 +109,10 @@ class Team:
             raise InputError(
                 "this policy was trained with env.observe=state: pass state=env.state()"
             )
-        flat = np.asarray(state, np.float32).ravel()
+        try:
+            flat = np.asarray(state, np.float32).ravel()
+        except (TypeError, ValueError):
+            flat = np.zeros(0, np.float32)
         if len(flat) != size or not np.isfinite(flat).all():
             raise InputError(f"the state must be {size} finite numbers, not {brief(state)}")
         return flat

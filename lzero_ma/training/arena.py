@@ -1,5 +1,6 @@
 """Environments with players in their seats. Training, evaluation and tournaments all run on it."""
 
+import inspect
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -109,6 +110,10 @@ class Arena:
         env = self.envs.envs[index]
         set_task = env.attribute("set_task")
         if set_task is not None and task.keys() >= self._tasks[index].keys():
+            try:
+                inspect.signature(set_task).bind(**task)
+            except TypeError as error:
+                raise InputError(f"the environment's set_task refuses {task}: {error}") from None
             set_task(**task)
         else:
             self.envs.envs[index] = self.source.make(**task)

@@ -11,7 +11,8 @@ from lzero_ma.training.metrics import Row
 def draw_curve(rows: list[Row], title: str, path: Path) -> None:
     from matplotlib.figure import Figure  # slow to import, and workers never need it
 
-    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    figure = Figure(figsize=(6.4, 4))
+    figure.subplots_adjust(left=0.14, right=0.96, bottom=0.13, top=0.91)
     axes = figure.subplots()
     for kind, label, style in (("collect", "training", "0.7"), ("eval", "evaluation", "C0.-")):
         chosen = [row for row in rows if row["kind"] == kind and "return_mean" in row]
@@ -24,6 +25,6 @@ def draw_curve(rows: list[Row], title: str, path: Path) -> None:
             axes.fill_between(steps, mean - spread, mean + spread, alpha=0.2)
     axes.set(xlabel="env steps", ylabel="return")
     axes.set_title(title, parse_math=False)
-    axes.legend()
+    axes.legend(loc="lower right")
     with replacing(path) as file:
         figure.savefig(file, format="png")

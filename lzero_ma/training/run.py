@@ -36,6 +36,7 @@ class Run(ABC):
         self._evaluated_at, self.saved_at = -1, 0
         self._best_return: float | None = None
         self._best_policy = b""
+        self._rows_drawn = -1
         with ExitStack() as stack:
             self.folder = RunFolder(run_dir, self.config, setup.spec)
             stack.callback(self.folder.close)
@@ -159,7 +160,9 @@ class Run(ABC):
         self.seconds[name] += time.perf_counter() - start
 
     def _draw(self) -> None:
-        draw_curve(self.metrics.rows, self.config.env.env_id, self.folder.path / "curve.png")
+        if self._rows_drawn != len(self.metrics.rows):
+            self._rows_drawn = len(self.metrics.rows)
+            draw_curve(self.metrics.rows, self.config.env.env_id, self.folder.path / "curve.png")
 
     def _newest_state(self) -> dict[str, Any] | None:
         state, rows = self.checkpoints.load(), self.folder.path / METRICS_FILE

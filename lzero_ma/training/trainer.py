@@ -31,8 +31,8 @@ log = logging.getLogger("lzero_ma")
 
 
 class Trainer(Run):
-    def __init__(self, setup: Setup, run_dir: Path, coach: Coach | None = None) -> None:
-        self.coach = coach or Coach(setup)
+    def __init__(self, setup: Setup, run_dir: Path, coach: Coach) -> None:
+        self.coach = coach
         self.keeps_best = self.coach.keeps_best
         envs = setup.config.env.collector_env_num
         self.round_steps = envs * setup.config.policy.game_segment_length

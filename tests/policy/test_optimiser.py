@@ -37,7 +37,10 @@ def test_adamw_equals_torchs():
 def test_soap_steps_evenly_along_each_singular_vector_of_a_steady_gradient(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    gradient, layer = left * torch.tensor([3.0, 1.0, 0.2]) @ right, nn.Linear(*shape[::-1], bias=False)
+    gradient, layer = (
+        left * torch.tensor([3.0, 1.0, 0.2]) @ right,
+        nn.Linear(*shape[::-1], bias=False),
+    )
     optimiser = Optimiser([layer], options(learning_rate=0.01, weight_decay=0), epsilon=1e-5)
     for _ in range(800):
         before = layer.weight.detach().clone()
