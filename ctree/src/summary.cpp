@@ -97,6 +97,9 @@ void Forest::write_continuous(int root, int chosen, const double* weights, float
     variance[i] = present[i] ? std::max(0.0f, variance[i] - mean[i] * mean[i]) : 0;
     mean[i] = present[i] ? mean[i] + centre[i] : 0;
   }
+  // The best of a few random candidates is partly the one with the luckiest model error.
+  if (settings_.halving && settings_.temperature == 0 && nodes_[id].opened > 0)
+    for (int i = 0; i < width; ++i) action[i] = static_cast<float>(squash(mean[i]));
 }
 
 // Each factor's marginal probabilities. Under halving, the candidates share out only the mass that

@@ -49,7 +49,11 @@ class SampledEfficientZeroPolicy(Policy):
         temperature = config.temperature if manner.explore else self.temperature(manner)
         plans = not config.collect_with_pure_policy if manner.search is None else manner.search
         if plans or manner.explore:
-            plan = settings.planning(config, temperature, noise=manner.explore)
+            plan = (
+                settings.exploring(config)
+                if manner.explore
+                else settings.playing(config, temperature)
+            )
             result = self.search(inputs, view.legal, view.seed, plan)
             notes = {"target": result.target, "value": result.value, "gain": result.gain}
         if not plans:
@@ -86,7 +90,7 @@ class SampledEfficientZeroPolicy(Policy):
 
     def reanalyse(self, inputs: Inputs, legal: np.ndarray, seed: np.ndarray) -> np.ndarray:
         """New policy targets, [N, 2, W]."""
-        plan = settings.planning(self.config, self.config.temperature, noise=False)
+        plan = settings.reanalysing(self.config)
         return self.search(inputs, legal, seed, plan).target
 
     def search(

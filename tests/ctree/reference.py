@@ -247,6 +247,8 @@ class Tree:
         return softmax(score), edges[alive[0]]
 
     def action(self):
+        if self.s.halving and not (self.s.temperature or self.slots[self.own].factors):
+            return squash(self.target()[0])
         return self.chosen.action if self.slots[self.own].factors else squash(self.chosen.action)
 
     def target(self):
