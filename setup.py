@@ -1,5 +1,6 @@
 """Builds the compiled core. Everything else is declared in pyproject.toml."""
 
+import os
 import shutil
 from glob import glob
 
@@ -7,6 +8,8 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
+# No -march: the kernels pick their instructions at run time.
+FLAGS = ["-std=c++17", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"]
 NO_COMPILER = """
 lzero-ma needs a C++17 compiler (GCC 9+ or Clang 12+) to build its search core, and found none{}.
   Debian, Ubuntu:  sudo apt-get install g++ python3-dev
@@ -33,8 +36,7 @@ core = Extension(
     depends=sorted(glob("ctree/src/*.hpp")),
     include_dirs=["ctree/src"],
     language="c++",
-    # No -march: the kernels pick their instructions at run time.
-    extra_compile_args=["-std=c++17", "-O3", "-g0", "-ffp-contract=fast", "-fno-math-errno"],
+    extra_compile_args=[*FLAGS, *os.environ.get("LZERO_MA_CXXFLAGS", "").split()],
     extra_link_args=["-pthread"],
 )
 

@@ -1,0 +1,35 @@
+#!/bin/sh
+# Sets up .venv beside this file, compiles the core, and trains the Hopper or runs the tests:
+#   ./run.sh train [flags of `lzero-ma train`]
+#   ./run.sh test [flags of pytest]
+set -eu
+cd "$(dirname "$0")"
+
+case "${1:-}" in
+  train) package=".[box2d]" ;;
+  test) package=".[dev]" ;;
+  *) echo "usage: $0 train|test [flags]" >&2; exit 2 ;;
+esac
+command=$1
+shift
+
+python=${PYTHON:-python3}
+if [ ! -x .venv/bin/pip ]; then
+  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
+    { echo "lzero-ma needs Python 3.10 or newer; PYTHON=... chooses another." >&2; exit 1; }
+  "$python" -m venv .venv
+fi
+
+# Installs again only when something that the installation depends on has changed.
+inputs=$(cat pyproject.toml setup.py ctree/_core.pyx ctree/src/* | cksum)
+if [ "$(cat ".venv/installed-$command" 2>/dev/null)" != "$inputs $PWD" ] ||
+  ! .venv/bin/python -c 'import lzero_ma.ctree' 2>/dev/null; then
+  .venv/bin/pip install --quiet torch==2.13.0
+  .venv/bin/pip install --quiet --editable "$package"
+  echo "$inputs $PWD" > ".venv/installed-$command"
+fi
+
+if [ "$command" = train ]; then
+  exec .venv/bin/python zoo/multiagent_mujoco/config/hopper_sez_ma_config.py "$@"
+fi
+exec .venv/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup "$@"

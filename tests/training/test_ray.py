@@ -1,0 +1,132 @@
+"""Real Ray, on loopback: its own, and a cluster of two nodes that the tests start."""
+
+import socket
+import sys
+from contextlib import closing
+
+import psutil
+import pytest
+import ray
+from ray.cluster_utils import Cluster
+
+from lzero_ma.errors import InputError, RunError
+from lzero_ma.league.runs import open_run
+from lzero_ma.training import ray_backend
+from tests import toys
+from tests.helpers import QUICK_FLAGS, assert_same_run, cli, cli_json, rows_of, setup_of, train
+
+pytestmark = pytest.mark.xdist_group("ray")
+OPTIONS = {"league.opponents": "pfsp", "league.every_env_steps": 80, "env.kwargs.length": 33}
+OPTIONS |= {"eval.every_env_steps": 200, "policy.batch_size": 128}
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("local")
+    train(toys.Duel, folder, 480, OPTIONS)
+    return folder
+
+
+def test_without_an_address_it_starts_ray_on_loopback_and_gives_locals_weights(local, tmp_path):
+    options = OPTIONS | {"workers.backend": "ray", "workers.count": 1}
+    with closing(open_run(setup_of(toys.Duel, options | {"max_env_step": 480}), tmp_path)) as run:
+        while not run.finished:
+            run.step()
+        run.conclude()
+        listening = {
+            connection.laddr.ip.removeprefix("::ffff:")
+            for process in psutil.Process().children(recursive=True)
+            for connection in process.net_connections("tcp")
+            if connection.status == "LISTEN"
+        }
+        assert ray.cluster_resources()["object_store_memory"] <= 2**28
+    assert listening == {"127.0.0.1"} and not ray.is_initialized()
+    assert_same_run(tmp_path, local)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback only
+        patch.setattr(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False)
+        patch.setattr(ray.cluster_utils, "cluster_not_supported", False)
+        quick_to_notice = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
+        head = {"num_cpus": 1, "include_dashboard": False, "object_store_memory": 10**8}
+        cluster = Cluster(True, head_node_args=head | {"_system_config": quick_to_notice})
+        yield cluster
+        cluster.shutdown()
+
+
+def on(cluster, count):
+    return {"workers.backend": "ray", "workers.address": cluster.address, "workers.count": count}
+
+
+def add_node(cluster):
+    return cluster.add_node(num_cpus=1, object_store_memory=10**8)
+
+
+def test_a_killed_node_is_replaced_and_the_weights_are_the_same(
+    cluster, local, tmp_path, caplog, monkeypatch
+):
+    node = add_node(cluster)
+    with closing(open_run(setup_of(toys.Duel, OPTIONS | on(cluster, 2)), tmp_path)) as run:
+        while run.env_step < 360:
+            if run.env_step == 240:  # in the middle of episodes, with reanalysis under way
+                cluster.remove_node(node, allow_graceful=False)
+                node = add_node(cluster)
+            run.step()
+        run.save()
+        assert "a Ray worker was lost" in caplog.text
+        cluster.remove_node(node, allow_graceful=False)
+        monkeypatch.setattr(ray_backend, "PATIENCE_S", 3)
+        with pytest.raises(RunError, match="1 cores left"):
+            run.step()
+    monkeypatch.undo()
+    train(toys.Duel, tmp_path, 480, OPTIONS | on(cluster, 1))
+    assert_same_run(tmp_path, local)
+
+
+def test_members_sweeps_and_tournaments_run_as_tasks(cluster, local, tmp_path, capsys):
+    population = {"population.size": 2, "population.round_env_steps": 120, "policy.type": "ippo"}
+    train(toys.Rowers, tmp_path / "here", 240, population)
+    train(toys.Rowers, tmp_path / "there", 240, population | on(cluster, 1))
+    assert_same_run(tmp_path / "there", tmp_path / "here")
+
+    flags = ["--set", "workers.backend=ray", "--set", f"workers.address={cluster.address}"]
+    sweep = ["sweep", "tests.toys:Drift", "--seeds", 0, "--run-dir", tmp_path, *QUICK_FLAGS, *flags]
+    for steps in (120, 200):
+        assert (
+            cli(capsys, *sweep, "--max-env-step", steps, "--set", "log.checkpoint_minutes=0")[0]
+            == 0
+        )
+        train(toys.Drift, tmp_path / "alone", steps)
+    assert_same_run(tmp_path / "seed0", tmp_path / "alone")
+    assert len(rows_of(tmp_path / "seed0", "eval")) == len(list(tmp_path.glob("seed0/ckpt/*"))) == 2
+
+    tournament = ["tournament", local, "three", "random", "--episodes", 60]
+    assert cli_json(capsys, *tournament, *flags) == cli_json(
+        capsys, *tournament, "--set", "workers.count=0"
+    )
+
+
+def test_a_request_that_can_never_be_filled(cluster, tmp_path, monkeypatch):
+    monkeypatch.setattr(ray_backend, "PATIENCE_S", 8)
+    with pytest.raises(InputError, match="9 workers need a core each, but the Ray cluster has 1"):
+        train(toys.Drift, tmp_path, 40, on(cluster, 9))
+    assert not ray.is_initialized()
+
+
+def test_an_unreachable_cluster_and_a_missing_package(tmp_path, monkeypatch):
+    options = {"workers.backend": "ray", "workers.count": 1}
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        for address, message in (
+            (f"127.0.0.1:{deaf.getsockname()[1]}", "refused"),
+            ("head", "HOST:PORT"),
+        ):
+            with pytest.raises(InputError, match=f"cannot reach the Ray cluster.*{message}"):
+                train(toys.Drift, tmp_path, 40, options | {"workers.address": address})
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(InputError, match=r"lzero-ma\[ray\]"):
+        train(toys.Drift, tmp_path, 40, options)
