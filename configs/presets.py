@@ -50,7 +50,6 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 # Where IPPO and MAPPO start from, under any preset.
 PPO_DEFAULTS: dict[str, Any] = {
-    "policy.discount_factor": 0.99,
     "policy.optim_type": "AdamW",
     "policy.learning_rate": 5e-4,
     "policy.weight_decay": 0.0,

@@ -10,9 +10,9 @@ from lzero_ma.configs.presets import PPO_DEFAULTS, PRESETS
 DOCS = Path(__file__).parent
 _INTRODUCTION = """# Options
 
-Give options as `--set KEY=VALUE`, in a config script's `main_config`, or as `options` in Python, with
-dotted or nested keys. A value is read as JSON or a Python literal, and otherwise as text. An option
-that would have no effect is refused. *Free* options may change when a run resumes.
+Give options as `--set KEY=VALUE`, in a config script's `main_config`, or as `options` in Python,
+with dotted or nested keys. A value is read as JSON or a Python literal, and otherwise as text. An
+option that would have no effect is refused. *Free* options may change when a run resumes.
 
 `python docs/generate.py` writes this page.
 """
@@ -22,7 +22,8 @@ def options_page() -> str:
     page, heading = _INTRODUCTION, None
     for key, option in sorted(OPTIONS.items(), key=lambda item: _order(item[0])):
         if (group := key.rpartition(".")[0]) != heading:
-            page += f"\n## {group or 'The run'}\n\n| Key | Default | Meaning | Allowed |\n|---|---|---|---|\n"
+            page += f"\n## {group or 'The run'}\n\n"
+            page += "| Key | Default | Meaning | Allowed |\n|---|---|---|---|\n"
             heading = group
         page += f"| `{key}` | `{option.default!r}` | {_meaning(option)} | {option.allowed()} |\n"
     page += "\n## Presets\n\n| Preset | Sets |\n|---|---|\n"

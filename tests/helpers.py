@@ -23,11 +23,8 @@ ROOT = Path(__file__).parents[1]
 QUICK = {"preset": "debug", "log.progress": False, "device": "cpu"}
 QUICK_FLAGS = [part for key, value in QUICK.items() for part in ("--set", f"{key}={value}")]
 # Enough updates, and large enough ones, to learn a toy in a few hundred steps.
-EAGER = {
-    "policy.replay_ratio": 0.4,
-    "policy.learning_rate": 5e-3,
-    "policy.target_update_theta": 0.3,
-}
+EAGER = {"policy.replay_ratio": 1, "policy.learning_rate": 0.01, "policy.target_update_theta": 0.3}
+EAGER["policy.train_start_after_envsteps"] = 200
 
 
 def setup_of(env, options=None):

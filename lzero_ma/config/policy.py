@@ -34,8 +34,8 @@ class ModelConfig:
         4096,
         when=PLANNER,
     )
-    value_support_size: int = option(63, "Bins of the value head.", 3, 2001, when=PLANNER)
-    reward_support_size: int = option(31, "Bins of the reward head.", 3, 2001, when=PLANNER)
+    value_support_size: int = option(31, "Bins of the value head.", 3, 2001, when=PLANNER)
+    reward_support_size: int = option(15, "Bins of the reward head.", 3, 2001, when=PLANNER)
     min_std: float = option(
         0.1, "Least deviation of a continuous policy, before its squash.", 1e-3, 1, when=PLANNER
     )
@@ -84,7 +84,7 @@ class PolicyConfig:
         choices=("predict", "ignore"),
         when=PLANNER,
     )
-    discount_factor: float = option(0.995, "Discount for each of an agent's decisions.", 0, 1)
+    discount_factor: float = option(0.99, "Discount for each of an agent's decisions.", 0, 1)
     optim_type: str = option(
         "SOAP",
         "SOAP is AdamW in the eigenbasis of each layer's gradients.",
@@ -176,9 +176,9 @@ class PolicyConfig:
         when=PLANNER,
     )
     num_unroll_steps: int = option(
-        3, "Dynamics steps that an update unrolls.", 1, 100, when=PLANNER
+        2, "Dynamics steps that an update unrolls.", 1, 100, when=PLANNER
     )
-    td_steps: int = option(10, "Real rewards in a fresh value target.", 1, 1000, when=PLANNER)
+    td_steps: int = option(5, "Real rewards in a fresh value target.", 1, 1000, when=PLANNER)
     value_target: str = option(
         "mixed",
         "What an older position gets. `mixed`: a rollout of the model under today's policy. "
@@ -187,7 +187,7 @@ class PolicyConfig:
         when=PLANNER,
     )
     fresh_env_steps: int = option(
-        100_000, "Age up to which a position counts as fresh.", 1, 10**12, when=PLANNER
+        10_000, "Age up to which a position counts as fresh.", 1, 10**12, when=PLANNER
     )
     rollout_steps: int = option(4, "Model steps in that rollout.", 1, 100, when=MIXED)
     target_update_theta: float = option(

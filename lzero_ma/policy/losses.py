@@ -38,6 +38,7 @@ class Fit(NamedTuple):
     losses: dict[str, Tensor]
     value: Tensor  # [K + 1, B]
     reward: Tensor  # [K, B]
+    continuation: Tensor  # [K, B] logits
     latent_error: Tensor  # [K, B]
     location: Tensor  # [K + 1, B, E]
     deviation: Tensor  # [K + 1, B, E]
@@ -106,7 +107,7 @@ class Loss(nn.Module):
             "consistency": config.ssl_loss_weight * _total(latent_error, batch.latent_weight),
         }
         value, reward = value.view(batch.value.shape), reward.view(batch.reward.shape)
-        return Fit(losses, value, reward, latent_error, location, deviation)
+        return Fit(losses, value, reward, unroll.continuation, latent_error, location, deviation)
 
     def _policy_loss(
         self, model: SampledEfficientZeroModel, location: Tensor, deviation: Tensor, batch: Batch
@@ -128,6 +129,14 @@ class Loss(nn.Module):
             target = _standardised(self.projection(real.flatten(0, 1)))
         guess = self.prediction(_standardised(self.projection(predicted.flatten(0, 1))))
         return (1 - functional.cosine_similarity(guess, target)).view(real.shape[:2])
+
+    @torch.no_grad()
+    def surprise(self, batch: Batch, fit: Fit) -> Tensor:
+        """[B] the errors in each position's value, and in that of the action taken there."""
+        discount = self.config.discount_factor
+        predicted = fit.reward[0] + discount * fit.continuation[0].sigmoid() * fit.value[1]
+        real = batch.reward[0] + discount * batch.continues[0] * batch.value[1]
+        return (fit.value[0] - batch.value[0]).abs() + (predicted - real).abs()
 
     @torch.no_grad()
     def diagnose(

@@ -133,7 +133,7 @@ class PlannerLearner(Learner):
                 with torch.no_grad():
                     torch._foreach_lerp_(averaged, trained, config.target_update_theta)
                 if config.use_priority:
-                    errors.append((fit.value[0] - batch.value[0]).abs() / model.value_support.reach)
+                    errors.append(loss.surprise(batch, fit) / model.value_support.reach)
             if not torch.stack(norms).isfinite().all():
                 agents = ", ".join(self.policy.spec.agents[seat] for seat in model.kind.members)
                 raise RunError(

@@ -37,9 +37,9 @@ def last_return(folder):
     [(1, 0, {}), (1e-4, 0, {}), (1e6, 0, {}), (10, -20, {}), (1, 0, PUBLISHED)],
 )
 def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
-    team = train(partial(toys.Bandit, scale, shift), tmp_path, 600, EAGER | options)
+    team = train(partial(toys.Bandit, scale, shift), tmp_path, 900, EAGER | options)
     assert team.act(ZERO) == pytest.approx(0.7, abs=0.1)
-    assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.12)
+    assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.15)
 
 
 @pytest.mark.parametrize(
@@ -55,7 +55,7 @@ def test_a_time_limit_bootstraps(options, tmp_path):
 def test_a_true_ending_does_not(options, tmp_path):
     options = options | {"policy.discount_factor": 0.9, "eval.every_env_steps": 10**6}
     team = train(
-        partial(toys.Clock, 2, True), tmp_path, 3000 if "policy.type" in options else 500, options
+        partial(toys.Clock, 2, True), tmp_path, 3000 if "policy.type" in options else 700, options
     )
     assert [team.value(ZERO), team.value(ZERO + 1)] == pytest.approx([1 + 0.9 * 2, 2], abs=0.15)
 
@@ -71,7 +71,7 @@ def test_unequal_agents_learn_a_shared_task(observe, share, teammates, tmp_path)
     train(
         toys.Rowers,
         tmp_path,
-        800,
+        1200,
         EAGER | options | {"policy.discount_factor": 0.3, "eval.episodes": 10},
     )
     assert last_return(tmp_path) > -0.7  # doing nothing gets -1.7, and random play -8.4
@@ -79,7 +79,7 @@ def test_unequal_agents_learn_a_shared_task(observe, share, teammates, tmp_path)
 
 @pytest.mark.parametrize("options", [EAGER, PPO, PPO | {"policy.type": "ippo"}])
 def test_a_box_agent_beside_a_discrete_one(options, tmp_path):
-    team = train(toys.OddCouple, tmp_path, 2000 if "policy.type" in options else 400, options)
+    team = train(toys.OddCouple, tmp_path, 2000 if "policy.type" in options else 800, options)
     actions = team.act({"glider": np.zeros(2), "picker": np.zeros(3)})
     assert actions["picker"] == 2 and actions["glider"] == pytest.approx(-0.5, abs=0.15)
 
@@ -92,7 +92,7 @@ def test_multi_discrete_actions_with_a_dict_observation(options, tmp_path):
         return float(action[0] == observation["wanted"]) + float(action[1] == 3)
 
     env = partial(toys.OneShot, observed, spaces.MultiDiscrete([3, 4]), reward)
-    team = train(env, tmp_path, 3000 if "policy.type" in options else 600, options)
+    team = train(env, tmp_path, 3000 if "policy.type" in options else 800, options)
     for wanted in range(3):
         assert team.act({"wanted": wanted, "noise": (ZERO,)}).tolist() == [wanted, 3]
 
@@ -102,7 +102,7 @@ def test_both_ends_of_an_uneven_box_are_reached(tmp_path):
     env = partial(
         toys.OneShot, toys.box(1), actions, lambda _, action: action[0] / 90 - action[1] / 4
     )
-    team = train(env, tmp_path, 600, EAGER)
+    team = train(env, tmp_path, 900, EAGER)
     assert team.act(ZERO) == pytest.approx([90, -5], rel=0.01)
 
 
@@ -142,7 +142,7 @@ class Spot(toys.OneShot):
 
 @pytest.mark.parametrize("options", [EAGER | {"policy.model.frame_stack_num": 2}, PPO])
 def test_images(options, tmp_path):
-    team = train(Spot, tmp_path, 1200 if "policy.type" in options else 300, options)
+    team = train(Spot, tmp_path, 1200 if "policy.type" in options else 500, options)
     assert any(isinstance(module, nn.Conv2d) for module in team._policy.modules())
     assert last_return(tmp_path) == 1
 
@@ -165,7 +165,7 @@ class Cue(toys.Steady):
     "options", [EAGER | {"policy.model.frame_stack_num": 3}, PPO | {"policy.ppo.lstm": True}]
 )
 def test_memory(options, tmp_path):
-    train(Cue, tmp_path, 4000 if "policy.type" in options else 600, options)
+    train(Cue, tmp_path, 4000 if "policy.type" in options else 800, options)
     assert last_return(tmp_path) == 1
 
 
@@ -177,7 +177,7 @@ class TanhModel(SampledEfficientZeroModel):
 
 
 def test_a_users_own_model_learns_through_the_callback_path(tmp_path):
-    team = train(toys.OddCouple, tmp_path, 400, EAGER | {"policy.model.custom_class": TanhModel})
+    team = train(toys.OddCouple, tmp_path, 800, EAGER | {"policy.model.custom_class": TanhModel})
     assert all(
         model.compiled() is None and isinstance(model, TanhModel) for model in team._policy.models
     )

@@ -57,10 +57,11 @@ def test_reanalysis_rewrites_its_share_of_positions_for_the_whole_team(ratio, po
     learner = ready_learner(
         toys.Rowers, {"policy.reanalyze_ratio": ratio, "policy.replay_ratio": 1}
     )
-    before, request = learner.buffer.arrays["target"][:120].copy(), learner.request(120, 1)
-    segment = collect(setup_of(toys.Rowers))[0]
-    learner.absorb(segment, request and learner.policy.reanalyse(*request), 160)
-    changed = (learner.buffer.arrays["target"][:120] != before).any((2, 3))
+    before, request = learner.buffer.arrays["target"][:148].copy(), learner.request(120, 1)
+    learner.absorb(
+        collect(setup_of(toys.Rowers))[0], request and learner.policy.reanalyse(*request), 160
+    )
+    changed = (learner.buffer.arrays["target"][:148] != before).any((2, 3))
     assert changed.sum(0).tolist() == [positions, positions]
 
 

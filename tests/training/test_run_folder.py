@@ -55,7 +55,7 @@ def test_the_policy_file_is_the_best_evaluated(folder):
 def test_the_logs_say_why_it_is_not_learning(folder):
     learnt, collected = rows_of(folder, "learn")[-1], rows_of(folder, "collect")[0]
     by_depth = [
-        f"{part}_error_{depth}" for part in ("value", "reward", "latent") for depth in (1, 2, 3)
+        f"{part}_error_{depth}" for part in ("value", "reward", "latent") for depth in (1, 2)
     ]
     assert all(learnt[name] > 0 for name in (*by_depth, "policy_std", "value_range"))
     assert learnt["value_saturation"] == 0
