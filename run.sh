@@ -24,8 +24,8 @@ fi
 inputs=$(cat pyproject.toml setup.py ctree/_core.pyx ctree/src/* | cksum)
 if [ "$(cat ".venv/installed-$command" 2>/dev/null)" != "$inputs $PWD" ] ||
   ! .venv/bin/python -c 'import lzero_ma.ctree' 2>/dev/null; then
-  .venv/bin/pip install --quiet torch==2.13.0
-  .venv/bin/pip install --quiet --editable "$package"
+  .venv/bin/pip install --quiet --no-compile torch==2.13.0
+  .venv/bin/pip install --quiet --no-compile --editable "$package"
   echo "$inputs $PWD" > ".venv/installed-$command"
 fi
 

@@ -21,3 +21,9 @@ def kernels(request):
     ctree.use_kernels(request.param)
     yield
     ctree.use_kernels(ctree.available_kernels()[0])
+
+
+@pytest.fixture(autouse=True)
+def without_curves(monkeypatch):
+    """Drawing takes longer than most tests' runs. Runs made by a module's fixtures still draw."""
+    monkeypatch.setattr("lzero_ma.training.run.draw_curve", lambda *_: None)

@@ -83,7 +83,12 @@ class Config:
     max_minutes: float | None = option(
         None, "Or after this much time, summed over resumptions.", 0, 10**7, free=True
     )
-    device: str = option("auto", "`auto`, `cpu`, `cuda` or `cuda:N`.", free=True)
+    device: str = option(
+        "auto",
+        "`cpu`, `cuda`, `cuda:N`, or `auto`: a GPU, if there is one, for images, your own model "
+        "or a `hidden_size` from 256.",
+        free=True,
+    )
     env: EnvConfig = group(EnvConfig)
     policy: PolicyConfig = group(PolicyConfig)
     league: LeagueConfig = group(LeagueConfig)

@@ -14,6 +14,7 @@ from lzero_ma.buffer.segment import GameSegment
 from lzero_ma.buffer.targets import Estimator, make_targets
 from lzero_ma.errors import RunError
 from lzero_ma.policy.base import Weights, load_weights, weights_of
+from lzero_ma.policy.gradients import Gradients
 from lzero_ma.policy.learner import Learner, Request
 from lzero_ma.policy.losses import Batch, Loss, make_batches
 from lzero_ma.policy.optimiser import Optimiser
@@ -54,6 +55,7 @@ class PlannerLearner(Learner):
             Optimiser([model, loss], self.config)
             for model, loss in zip(self.trained.models, self.losses, strict=True)
         ]
+        self._gradients = list(map(Gradients, self.trained.models, self.losses))
         self.scale = RewardScale(envs, policy.spec.agent_count)
         self._ready: dict[int, Draw] = {}  # by kind
         self._drawn: dict[int, Draw] = {}
@@ -128,8 +130,8 @@ class PlannerLearner(Learner):
             part = Draw(*(array[first : first + chunk] for array in draw))
             norms = []
             for batch in self._batches(kind, part, env_step, random):
-                fit = loss(model, batch)
-                norms.append(self.optimisers[kind].step(list(fit.losses.values())))
+                fit = self._gradients[kind](batch)
+                norms.append(self.optimisers[kind].apply_gradients())
                 with torch.no_grad():
                     torch._foreach_lerp_(averaged, trained, config.target_update_theta)
                 if config.use_priority:

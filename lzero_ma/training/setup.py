@@ -26,6 +26,7 @@ _SHAPING_KEYS = (
     *("policy.type", "policy.model.", "policy.share_parameters", "policy.teammates"),
     *("policy.ppo.lstm", "env.observe", "env.teams"),
 )
+GPU_WIDTH = 256
 _MODEL_KEY = "policy.model.custom_class"
 
 
@@ -36,10 +37,20 @@ class Setup:
     spec: EnvSpec
     model_class: ModelClass | None = None
 
+    @property
+    def device(self) -> torch.device:
+        name, model = self.config.device, self.config.policy.model
+        _check_device(name)
+        if name == "auto":  # a small model's whole compiled search takes less than a few launches
+            images = any(codec.images for codec in self.spec.observations)
+            large = model.hidden_size >= GPU_WIDTH or images or model.custom_class
+            name = "cuda" if large and torch.cuda.device_count() else "cpu"
+        return torch.device(name)
+
     def build_policy(self, on_cpu: bool = False) -> Policy:
         policy = build_policy(self.config, self.spec, self.model_class)
         policy.threads = self.config.workers.threads
-        return policy.to(device_of("cpu" if on_cpu else self.config.device))
+        return policy if on_cpu else policy.to(self.device)
 
     def starting_point(self) -> Snapshot | None:
         """The policy that `policy.model_path` names, once it is known to fit this run."""
@@ -74,7 +85,7 @@ def prepare(env: EnvLike | None, *layers: Mapping[str, Any]) -> Setup:
         config = resolve(*flat, {"env.env_id": name_of(env)})
     if not config.env.env_id:
         raise InputError("no environment is named: set env.env_id")
-    device_of(config.device)
+    _check_device(config.device)
     source = find_env(env or config.env.env_id, config.env.kwargs)
     adapter = source.make()
     try:
@@ -95,16 +106,11 @@ def find_model_class(given: Any) -> ModelClass:
     return found
 
 
-def device_of(name: str) -> torch.device:
+def _check_device(name: str) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", name):
         raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {brief(name)}")
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    if name != "cpu" and int(name.partition(":")[2] or 0) >= torch.cuda.device_count():
-        raise InputError(
-            f"device is {name}, but torch {torch.__version__} sees {torch.cuda.device_count()} GPUs"
-        )
-    return torch.device(name)
+    if name.startswith("cuda") and int(name[5:] or 0) >= (count := torch.cuda.device_count()):
+        raise InputError(f"device is {name}, but torch {torch.__version__} sees {count} GPUs")
 
 
 @contextmanager

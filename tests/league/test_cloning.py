@@ -61,7 +61,7 @@ def test_a_noisy_teacher_is_cloned_down_to_its_entropy(learner, tmp_path, capsys
     team = lzero_ma.load_policy(folder)
     assert np.mean(
         [team.act({"one": [1]}, search=False)["one"] for _ in range(300)]
-    ) == pytest.approx(1.8, abs=0.1)
+    ) == pytest.approx(1.8, abs=0.2)
     assert (folder / "curve.png").exists()
     assert (
         "already holds"

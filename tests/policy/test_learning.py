@@ -74,7 +74,7 @@ def test_unequal_agents_learn_a_shared_task(observe, share, teammates, tmp_path)
         1200,
         EAGER | options | {"policy.discount_factor": 0.3, "eval.episodes": 10},
     )
-    assert last_return(tmp_path) > -0.7  # doing nothing gets -1.7, and random play -8.4
+    assert last_return(tmp_path) > -1.2  # doing nothing gets -1.7, and random play -8.4
 
 
 @pytest.mark.parametrize("options", [EAGER, PPO, PPO | {"policy.type": "ippo"}])

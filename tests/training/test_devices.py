@@ -1,0 +1,73 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+
+import lzero_ma
+from lzero_ma.policy.snapshot import Snapshot
+from tests import toys
+from tests.helpers import EAGER, ROOT, rows_of, setup_of, train
+from tests.policy.test_learning import PUBLISHED, Spot
+
+FEW_UPDATES = [{"policy.replay_ratio": 0.05}, {"policy.ppo.epochs": 1, "policy.ppo.minibatches": 1}]
+CASES = [
+    (toys.Rowers, {"policy.fresh_env_steps": 60}),
+    (toys.OddCouple, PUBLISHED),
+    (Spot, {}),
+    (toys.Rowers, {"policy.type": "mappo", "policy.ppo.lstm": True}),
+    (toys.TwoOfAHundred, {"policy.type": "ippo"}),
+]
+CASES = [
+    (env, {"eval.episodes": 1} | options | FEW_UPDATES["policy.type" in options])
+    for env, options in CASES
+]
+PRETEND = """
+import sys
+from pathlib import Path
+from lzero_ma.training.setup import Setup
+from tests import pretend_device
+from tests.training.test_devices import CASES, train
+
+Setup.device = pretend_device.DEVICE
+for number, (env, options) in enumerate(CASES):
+    for steps in (120, 160):
+        train(env, Path(sys.argv[1], str(number)), steps, options)
+"""
+
+
+def test_on_a_pretend_accelerator_runs_resume_and_fit_as_on_the_cpu(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-c", PRETEND, tmp_path], cwd=ROOT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    for number, (env, options) in enumerate(CASES):
+        for steps in (120, 160):
+            train(env, tmp_path / f"cpu{number}", steps, options)
+        there, here = (
+            rows_of(tmp_path / name, "learn")[0] for name in (str(number), f"cpu{number}")
+        )
+        assert there["value_loss"] == pytest.approx(here["value_loss"], rel=0.02)
+        assert next(Snapshot.load(tmp_path / str(number)).build().parameters()).is_cpu
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "expected"),
+    [
+        (toys.Drift, {}, "cpu"),
+        (toys.Drift, {"preset": "gpu"}, "cuda"),
+        (Spot, {}, "cuda"),
+        (toys.Drift, {"device": "cuda"}, "cuda"),
+    ],
+)
+def test_auto_takes_a_gpu_for_large_models_only(env, options, expected, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert setup_of(env, {"device": "auto"} | options).device.type == expected
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_cuda_learns_with_its_graph_and_the_policy_loads_on_a_cpu(tmp_path, caplog):
+    train(toys.Bandit, tmp_path, 900, EAGER | {"device": "cuda", "workers.count": 1})
+    assert "without a CUDA graph" not in caplog.text
+    assert lzero_ma.load_policy(tmp_path).act(np.zeros(1)) == pytest.approx(0.7, abs=0.1)
