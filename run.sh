@@ -13,6 +13,8 @@ esac
 command=$1
 shift
 
+# Packages are installed uncompiled, so Python must be free to cache what it imports.
+unset PYTHONDONTWRITEBYTECODE
 python=${PYTHON:-python3}
 if [ ! -x .venv/bin/pip ]; then
   "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
