@@ -6,6 +6,7 @@ import os
 import runpy
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -67,6 +68,9 @@ def test_mamujoco_runs_under_the_env_managers(kind):
         observations, rewards, *_ = plain.step({agent: np.array([0.5]) for agent in plain.agents})
         total += rewards["agent_0"]
         np.testing.assert_allclose(step.obs["agent_state"][1], observations["agent_1"], rtol=1e-6)
+    # DI-engine resets an ended episode on a thread, which would read the pipe that `close` reads.
+    while len(manager.ready_obs) < 2:
+        time.sleep(0.01)
     manager.close()
     assert step.done and step.info["eval_episode_return"] == total
 
