@@ -165,7 +165,7 @@ def _convert(given: dict[str, Any], options: dict[str, Any], env_type: str) -> d
         converted["policy.target_update_theta"] = max(1e-4, 1 / updates)
     ratio = config.policy.replay_ratio
     if updates := _count(given, "policy.update_per_collect"):
-        ratio = updates / (config.env.collector_env_num * config.policy.game_segment_length)
+        ratio = updates / config.round_steps
         converted["policy.replay_ratio"] = ratio
     if updates := _count(given, "policy.eval_freq"):
         converted["eval.every_env_steps"] = min(10**12, max(1, round(updates / ratio)))

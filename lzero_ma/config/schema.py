@@ -42,6 +42,10 @@ class EvalConfig:
         None, "Training ends once an evaluation reaches this return.", -1e300, 1e300, free=True
     )
 
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.episodes)
+
 
 @dataclass(frozen=True)
 class WorkersConfig:
@@ -98,6 +102,11 @@ class Config:
     eval: EvalConfig = group(EvalConfig)
     workers: WorkersConfig = group(WorkersConfig)
     log: LogConfig = group(LogConfig)
+
+    @property
+    def round_steps(self) -> int:
+        """Env steps between two hand-overs of weights."""
+        return self.env.collector_env_num * self.policy.game_segment_length
 
 
 OPTIONS = options_of(Config)

@@ -1,6 +1,6 @@
 """A coach with a curriculum and other players. Subclasses choose among those players."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -9,7 +9,7 @@ from lzero_ma.league.players import Lineup, Roster, places_in, seatings
 from lzero_ma.league.pool import Pool
 from lzero_ma.training.arena import Arena
 from lzero_ma.training.coach import Coach
-from lzero_ma.training.matches import LEARNER, Episode, Match, Odds
+from lzero_ma.training.matches import LEARNER, Episode, Match, Odds, in_turn
 from lzero_ma.training.setup import Setup
 from lzero_ma.training.trainer import Trainer
 from lzero_ma.training.workers import Supply
@@ -71,9 +71,11 @@ class SeatingCoach(Coach):
 
     def evaluation_matches(self) -> list[Match]:
         lineups = [lineup for name in self.evaluation_players() for lineup in self.lineups(name)]
-        seeds = range(self.config.eval.seed, self.config.eval.seed + self.config.eval.episodes)
-        task = self.curriculum.evaluation_task if self.curriculum else lambda seed: {}
-        return [Match(seed, lineups[n % len(lineups)], task(seed)) for n, seed in enumerate(seeds)]
+        return self.matches(lineups, self.config.eval.seeds)
+
+    def matches(self, lineups: Sequence[Lineup], seeds: Iterable[int]) -> list[Match]:
+        """On the tasks that evaluation uses."""
+        return in_turn(lineups, seeds, self.curriculum.evaluation_task if self.curriculum else None)
 
     def after_checkpoint(self) -> None:
         for name in self.pool.prune():

@@ -9,7 +9,7 @@ from lzero_ma.errors import InputError
 from lzero_ma.league.coach import SeatingCoach
 from lzero_ma.league.players import RANDOM, why_one_sided
 from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
-from lzero_ma.training.matches import LEARNER, Episode, Match
+from lzero_ma.training.matches import LEARNER, Episode, in_turn
 from lzero_ma.training.scripted import NOOP
 from lzero_ma.training.setup import Setup
 from lzero_ma.training.trainer import Trainer
@@ -108,12 +108,8 @@ class SelfPlay(SeatingCoach):
         """Plays fresh episodes without exploring, on each side in turn."""
         random = generator(self.config.seed, "promotion", self.trainer.env_step)
         seeds = random.integers(FIRST_TRAINING_SEED, 2**31, self.league.promotion_episodes).tolist()
-        task = self.curriculum.trial_task if self.curriculum else lambda seed: {}
-        lineups = self.lineups(opponent)
-        matches = [
-            Match(seed, lineups[n % len(lineups)], task(seed)) for n, seed in enumerate(seeds)
-        ]
-        figures = self.summarise(self.trainer.play(matches))
+        task = self.curriculum.trial_task if self.curriculum else None
+        figures = self.summarise(self.trainer.play(in_turn(self.lineups(opponent), seeds, task)))
         return {
             "beaten": opponent,
             "win_rate": figures["win_rate"],

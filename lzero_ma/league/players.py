@@ -1,6 +1,8 @@
 """From a player's name to the player, and how players are seated."""
 
 from collections.abc import Sequence
+from contextlib import closing
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,13 +30,11 @@ class Roster:
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        env = setup.source.make()
-        self.scripted = [
-            RANDOM,
-            NOOP,
-            *sorted({*(env.attribute("scripted_players") or ())} - {NOOP}),
-        ]
-        env.close()
+
+    @cached_property
+    def scripted(self) -> list[str]:
+        with closing(self.setup.source.make()) as env:
+            return [RANDOM, NOOP, *sorted({*(env.attribute("scripted_players") or ())} - {NOOP})]
 
     def is_file(self, name: str) -> bool:
         return name not in self.scripted and (":" not in name or Path(name).exists())

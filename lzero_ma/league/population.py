@@ -56,7 +56,7 @@ class Population(Run):
         self._members: list[_Member] = []
         self._reports: dict[int, Report] = {}  # of the members that have finished this round
         self._leader = 0
-        step = setup.config.env.collector_env_num * setup.config.policy.game_segment_length
+        step = setup.config.round_steps
         self.round_steps = -(-options.round_env_steps // step) * step
         super().__init__(setup, run_dir)
 
@@ -65,12 +65,15 @@ class Population(Run):
         return self._members[self._leader].updates
 
     def _build(self, fresh: bool) -> None:
-        start = self.setup.starting_point() if fresh else None
+        if not fresh:
+            return
+        start = self.setup.starting_point()
         configured = {key: value_of(self.config, key) for key in self.options.mutate}
         for number in range(self.options.size or 0):
             options = self._mutated(configured, "start", number) if number else configured
-            own = member_setup(self.setup, number).build_policy().weights()
-            self._members.append(_Member(options, start.weights if start else own))
+            own = member_setup(self.setup, number)
+            weights = start.weights if start else own.build_policy().weights()
+            self._members.append(_Member(options, weights))
 
     def snapshot(self, **facts: Any) -> Snapshot:
         return self._snapshot_of(self._leader, **facts)
@@ -130,13 +133,11 @@ class Population(Run):
         count, seats = len(self._members), self.setup.spec.agent_count
         random = generator(self.config.seed, "scores", self.env_step)
         seeds = random.integers(FIRST_TRAINING_SEED, 2**31, self.options.episodes).tolist()
-        curriculum, matches, edges = self._coach.curriculum, [], [0]
+        matches, edges = [], [0]
         for number in range(count):
             for other in range(count) if self._cross_play else [number]:
                 lineups = seatings(str(number), str(other), self._coach.places, seats)
-                for n, seed in enumerate(seeds):
-                    task = curriculum.evaluation_task(seed) if curriculum else {}
-                    matches.append(Match(seed, lineups[n % len(lineups)], task))
+                matches += self._coach.matches(lineups, seeds)
             edges.append(len(matches))
         episodes = self._play(matches)
         return [

@@ -21,10 +21,10 @@ from lzero_ma.policy.snapshot import POLICY_FILE
 from lzero_ma.seeding import generator
 from lzero_ma.training.backends import start_crew
 from lzero_ma.training.evaluator import play_matches
-from lzero_ma.training.matches import Episode, Match
-from lzero_ma.training.setup import Setup, one_thread, prepare
+from lzero_ma.training.matches import Episode, Match, in_turn
+from lzero_ma.training.setup import Setup, one_thread, prepare, spec_of
 from lzero_ma.training.station import SETUP
-from lzero_ma.training.stored import load_snapshot, setup_for, setup_in
+from lzero_ma.training.stored import load_snapshot, setup_for
 from lzero_ma.training.workers import Supply
 
 MAX_EPISODES = 10**6
@@ -104,13 +104,11 @@ def _play(
     sources: dict[str, Any] = {SETUP: setup} | {keys[name]: found[name] for name in found}
     places = places_in(setup.spec)
     place = np.arange(config.episodes) % len(places)
-    matches = []
+    matches, task = [], curriculum.evaluation_task if curriculum else None
     for a, b in pairs:
         for first, second in _by_seed(a, b, groups):
             lineups = seatings(keys[first], keys[second], places, setup.spec.agent_count)
-            for number, seed in enumerate(range(config.seed, config.seed + config.episodes)):
-                task = curriculum.evaluation_task(seed) if curriculum else {}
-                matches.append(Match(seed, lineups[place[number]], task))
+            matches += in_turn(lineups, config.seeds, task)
     with closing(start_crew(setup.config.workers, jobs_are_runs=True)) as crew, one_thread():
         played = iter(
             play_matches(crew, matches, lambda key: Supply(0, lambda: sources[key]), manner)
@@ -233,7 +231,4 @@ def _setup(names: list[str], env: EnvLike | None, options: Mapping[str, Any], mo
         }
         given = {key: value for key, value in options.items() if not key.startswith("env.kwargs")}
         setup = with_fields(setup, config=replace(setup.config, usual, given))
-    opposed = setup_in(
-        env or setup.config.env.env_id, replace(setup.config, {"league.opponents": "self"})
-    )
-    return with_fields(setup, spec=opposed.spec)
+    return with_fields(setup, spec=spec_of(setup.source, setup.config.env, opposed=True))

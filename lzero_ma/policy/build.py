@@ -53,7 +53,7 @@ def _planner_defaults(config: Config, spec: EnvSpec) -> dict[str, Any]:
     candidates = policy.model.num_of_sampled_actions or min(usual, policy.num_simulations or usual)
     kinds = group_seats(spec, policy.share_parameters, policy.teammates == "predict")
     # A round adds a row for each step, and one more for each episode that ends.
-    least = 2 * config.env.collector_env_num * policy.game_segment_length
+    least = 2 * config.round_steps
     if policy.replay_buffer_size is not None and policy.replay_buffer_size < least:
         raise InputError(
             f"policy.replay_buffer_size must be at least {least:,}: twice env.collector_env_num "

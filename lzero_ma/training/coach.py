@@ -1,5 +1,6 @@
 """The trainer's one hook: who sits in the other seats, and on which tasks."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +14,7 @@ if TYPE_CHECKING:
     from lzero_ma.training.trainer import Trainer
 
 
-class Coach:
-    """The plain case: the learner fills every seat, on the environment as it was configured."""
-
+class Coach(ABC):
     keeps_best = True
 
     def __init__(self, setup: Setup) -> None:
@@ -31,23 +30,24 @@ class Coach:
         """Unless the run is `fresh`, `load_state_dict` follows."""
         self.trainer = trainer
 
+    @abstractmethod
     def odds(self) -> Odds:
-        return Odds([self.all_seats], [1.0])
+        """What the next round's new episodes are drawn from."""
 
+    @abstractmethod
     def supply(self, player: str) -> Supply:
         """A player other than the learner: something whose `build()` gives one."""
-        raise KeyError(player)
 
+    @abstractmethod
     def after_round(self, episodes: Sequence[Episode]) -> None:
         """Takes the training episodes that ended in the round."""
 
+    @abstractmethod
     def figures(self) -> dict[str, Any]:
         """More for the `collect` row."""
-        return {}
 
-    def evaluation_matches(self) -> list[Match]:
-        seed, episodes = self.config.eval.seed, self.config.eval.episodes
-        return [Match(seed + number, self.all_seats) for number in range(episodes)]
+    @abstractmethod
+    def evaluation_matches(self) -> list[Match]: ...
 
     def summarise(self, episodes: Sequence[Episode]) -> dict[str, Any]:
         """The figures of an `eval` row."""
@@ -59,11 +59,11 @@ class Coach:
             "length_mean": float(np.mean([episode.length for episode in episodes])),
         }
 
-    def after_checkpoint(self) -> None:
-        pass
+    @abstractmethod
+    def after_checkpoint(self) -> None: ...
 
-    def state_dict(self) -> dict[str, Any]:
-        return {}
+    @abstractmethod
+    def state_dict(self) -> dict[str, Any]: ...
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        pass
+    @abstractmethod
+    def load_state_dict(self, state: dict[str, Any]) -> None: ...

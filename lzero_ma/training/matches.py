@@ -1,6 +1,7 @@
 """Who plays an episode, on which task, and how it went."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -24,6 +25,16 @@ class Match:
     def other_player(self) -> str:
         """Whoever shares the episode with the learner; in self-play, the learner."""
         return next((name for name in self.seats if name != LEARNER), LEARNER)
+
+
+def in_turn(
+    lineups: Sequence[tuple[str, ...]], seeds: Iterable[int], task: Callable[[int], Task] | None
+) -> list[Match]:
+    """A match for each seed, on that seed's task. The lineups take turns."""
+    return [
+        Match(seed, lineup, task(seed) if task else {})
+        for seed, lineup in zip(seeds, itertools.cycle(lineups))
+    ]
 
 
 @dataclass(frozen=True)

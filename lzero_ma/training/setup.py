@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ import torch
 from lzero_ma.buffer.game_buffer import row_bytes
 from lzero_ma.config.option import brief
 from lzero_ma.config.resolve import flatten, resolve, to_flat
-from lzero_ma.config.schema import Config
+from lzero_ma.config.schema import Config, EnvConfig
 from lzero_ma.envs.source import EnvLike, EnvSource, describe, find_env, import_named, name_of
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
@@ -87,14 +87,15 @@ def prepare(env: EnvLike | None, *layers: Mapping[str, Any]) -> Setup:
         raise InputError("no environment is named: set env.env_id")
     _check_device(config.device)
     source = find_env(env or config.env.env_id, config.env.kwargs)
-    adapter = source.make()
-    try:
-        spec = describe(adapter, config.env, opposed=bool(config.league.opponents))
-    finally:
-        adapter.close()
+    spec = spec_of(source, config.env, opposed=bool(config.league.opponents))
     config = complete(config, spec)
     _check_memory(config, spec)
     return Setup(config, source, spec, model_class if config.policy.model.custom_class else None)
+
+
+def spec_of(source: EnvSource, config: EnvConfig, opposed: bool) -> EnvSpec:
+    with closing(source.make()) as adapter:
+        return describe(adapter, config, opposed)
 
 
 def find_model_class(given: Any) -> ModelClass:
@@ -126,8 +127,7 @@ def one_thread() -> Iterator[None]:
 
 def _check_memory(config: Config, spec: EnvSpec) -> None:
     """Refuses now what would otherwise be killed hours later."""
-    policy, model = config.policy, config.policy.model
-    round_steps = config.env.collector_env_num * policy.game_segment_length
+    policy, model, round_steps = config.policy, config.policy.model, config.round_steps
     stored = min(policy.replay_buffer_size or 0, 2 * config.max_env_step)
     inputs = (model.frame_stack_num or 1) * spec.observation_size + spec.state_size
     weights = model.hidden_size * (4 * model.hidden_layers * model.hidden_size + inputs)

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from lzero_ma.config.resolve import replace
-from lzero_ma.config.schema import Config
-from lzero_ma.envs.source import FAMILIES, EnvLike, describe, find_env, import_named, name_of
+from lzero_ma.envs.source import FAMILIES, EnvLike, find_env, import_named, name_of
 from lzero_ma.errors import InputError
 from lzero_ma.policy.snapshot import Snapshot, policy_file
 from lzero_ma.training.run_folder import CONFIG_FILE
-from lzero_ma.training.setup import Setup, find_model_class
+from lzero_ma.training.setup import Setup, find_model_class, spec_of
 
 _ENV_PACKAGES = ("pettingzoo", "mpe2")
 _ENV_FACTORIES = ("env", "parallel_env", "raw_env")
@@ -40,19 +39,12 @@ def setup_for(
         snapshot.config,
         {"device": "cpu", "env.env_id": name_of(env or stored.env_id), "env.kwargs": kwargs},
     )
-    setup = setup_in(env or stored.env_id, config)
-    if cause := snapshot.spec.difference(setup.spec):
+    source = find_env(env or stored.env_id, config.env.kwargs)
+    if cause := snapshot.spec.difference(
+        spec_of(source, config.env, bool(config.league.opponents))
+    ):
         raise InputError(f"{path} cannot play in {config.env.env_id}: {cause}")
-    return Setup(config, setup.source, snapshot.spec, snapshot.model_class)
-
-
-def setup_in(env: EnvLike, config: Config) -> Setup:
-    source = find_env(env, config.env.kwargs)
-    adapter = source.make()
-    try:
-        return Setup(config, source, describe(adapter, config.env, bool(config.league.opponents)))
-    finally:
-        adapter.close()
+    return Setup(config, source, snapshot.spec, snapshot.model_class)
 
 
 def check_harmless(name: str, path: Path, flag: str) -> None:

@@ -34,9 +34,8 @@ class Trainer(Run):
     def __init__(self, setup: Setup, run_dir: Path, coach: Coach) -> None:
         self.coach = coach
         self.keeps_best = self.coach.keeps_best
-        envs = setup.config.env.collector_env_num
-        self.round_steps = envs * setup.config.policy.game_segment_length
-        self.progress: list[Progress] = [{} for _ in range(envs)]
+        self.round_steps = setup.config.round_steps
+        self.progress: list[Progress] = [{} for _ in range(setup.config.env.collector_env_num)]
         self._collected, self._learnt = Tally(), Tally()
         self._hand_overs = 0
         super().__init__(setup, run_dir)
