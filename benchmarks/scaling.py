@@ -38,7 +38,7 @@ def fill(buffer: GameBuffer, segments: list[GameSegment]) -> None:
 def sampling_seconds(learner: PlannerLearner) -> float:
     """To draw one batch and gather its inputs and targets, with a model that costs nothing."""
     buffer, config, random = learner.buffer, learner.config, np.random.default_rng(0)
-    free = Estimator(lambda x: x.state[:, :1], lambda z: z[:, 0], lambda z, *_: z[:, 0])
+    free = Estimator(lambda x: x.state[:, :1], lambda z: z[:, 0], lambda z, *_: z[:, 0], 0.99)
     times = []
     for _ in range(200):
         start = time.perf_counter()

@@ -3,10 +3,12 @@
 from typing import Any
 
 PRESETS: dict[str, dict[str, Any]] = {
-    # The options' own defaults: the strongest recipe measured on two CPU cores.
+    # The options' own defaults, tuned on two CPU cores.
     "default": {},
     # Sampled MuZero's search with EfficientZero's model and targets, at a size that suits a CPU.
     "published": {
+        "policy.discount_warmup_env_steps": 0,
+        "policy.random_env_steps": 0,
         "policy.search_rule": "puct",
         "policy.num_simulations": 50,
         "policy.model.num_of_sampled_actions": 20,
@@ -18,6 +20,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.num_unroll_steps": 5,
         "policy.td_steps": 5,
         "policy.unroll_decay": 1.0,
+        "policy.stale_target_weight": 1.0,
         "policy.ssl_loss_weight": 2.0,
         "policy.optim_type": "AdamW",
         "policy.weight_decay": 1e-4,
@@ -45,11 +48,13 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.model.latent_state_dim": 16,
         "policy.batch_size": 32,
         "policy.train_start_after_envsteps": 80,
+        "policy.random_env_steps": 0,
     },
 }
 
 # Where IPPO and MAPPO start from, under any preset.
 PPO_DEFAULTS: dict[str, Any] = {
+    "policy.discount_factor": 0.99,
     "policy.optim_type": "AdamW",
     "policy.learning_rate": 5e-4,
     "policy.weight_decay": 0.0,

@@ -62,9 +62,7 @@ def collect(setup, rounds=1, policy=None):
     collector = Collector(setup, range(setup.config.env.collector_env_num))
     odds = Odds([(LEARNER,) * setup.spec.agent_count], [1.0])
     return [
-        collector.collect(
-            lambda _: (policy, Manner(explore=True)), odds, policy.note_shapes()
-        ).segment
+        collector.collect(lambda _: (policy, Manner(explore=True)), odds, policy).segment
         for _ in range(rounds)
     ]
 

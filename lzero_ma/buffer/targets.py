@@ -19,6 +19,7 @@ class Estimator(NamedTuple):
     rollout: Callable[
         [np.ndarray, np.ndarray, np.ndarray], np.ndarray
     ]  # latent, seat, legal -> [N]
+    discount: float
 
 
 class Targets(NamedTuple):
@@ -73,11 +74,9 @@ def make_targets(
         values = estimator.value(estimator.latent(buffer.inputs(at)))
         estimate[:, ~old] = values.reshape(steps + 1, -1)
     goes_on = ~np.take_along_axis(terminated, last, 0)
-    value = config.discount_factor ** np.maximum(last - depth, 0) * goes_on * estimate
+    value = estimator.discount ** np.maximum(last - depth, 0) * goes_on * estimate
     for ahead in range(int(horizon.max())):
-        value += (
-            config.discount_factor**ahead * reward[ahead : ahead + steps + 1] * (ahead < horizon)
-        )
+        value += estimator.discount**ahead * reward[ahead : ahead + steps + 1] * (ahead < horizon)
 
     reached = reached[: steps + 1]
     policy, counts = buffer.policy_target(kind, unrolled)

@@ -1,9 +1,11 @@
 """The `policy.*` options: what learns, and how."""
 
+import math
 from dataclasses import dataclass
 
 from lzero_ma.config.option import SET, Condition, group, option
 
+FIRST_DISCOUNT = 0.98
 PLANNER_TYPE = "sampled_efficientzero"
 PLANNER: Condition = {"policy.type": (PLANNER_TYPE,)}
 PPO: Condition = {"policy.type": ("ippo", "mappo")}
@@ -84,7 +86,15 @@ class PolicyConfig:
         choices=("predict", "ignore"),
         when=PLANNER,
     )
-    discount_factor: float = option(0.99, "Discount for each of an agent's decisions.", 0, 1)
+    discount_factor: float = option(0.997, "Discount for each of an agent's decisions.", 0, 1)
+    discount_warmup_env_steps: int = option(
+        150_000,
+        f"The discount rises from {FIRST_DISCOUNT} to `discount_factor` over this many env steps. "
+        "If you give `discount_factor` alone, this is 0.",
+        0,
+        10**12,
+        when=PLANNER,
+    )
     optim_type: str = option(
         "SOAP",
         "SOAP is AdamW in the eigenbasis of each layer's gradients.",
@@ -149,6 +159,14 @@ class PolicyConfig:
         1,
         when=HALVING,
     )
+    value_noise_weight: float = option(
+        1.0,
+        "Discrete candidates' values count as spread over at least this many times the model's "
+        "error, so that noise alone does not sharpen the policy.",
+        0,
+        1000,
+        when=HALVING,
+    )
     root_noise_weight: float = option(0.25, "Share of Dirichlet noise at a root.", 0, 1, when=PUCT)
     root_dirichlet_alpha: float = option(0.3, "Concentration of that noise.", 1e-3, 1e3, when=PUCT)
     pb_c_init: float = option(1.25, "pUCT's exploration constant.", 0, 1000, when=PUCT)
@@ -162,6 +180,14 @@ class PolicyConfig:
         10**9,
         when=PLANNER,
     )
+    random_env_steps: int | None = option(
+        None,
+        "Env steps that are collected with random actions. None: 10,000 if all actions are "
+        "continuous, otherwise 0.",
+        0,
+        10**12,
+        when=PLANNER,
+    )
     train_start_after_envsteps: int = option(
         1000, "Env steps collected before the first update.", 0, 10**12, when=PLANNER
     )
@@ -172,6 +198,13 @@ class PolicyConfig:
         "Share of a batch's positions that the whole team searches again. None: one over the "
         "team's size, so that an update costs `batch_size` searches.",
         0,
+        1,
+        when=PLANNER,
+    )
+    stale_target_weight: float = option(
+        0.1,
+        "Weight of a stored policy target, beside one that was searched again for this update.",
+        1e-6,
         1,
         when=PLANNER,
     )
@@ -215,6 +248,18 @@ class PolicyConfig:
     )
     policy_loss_weight: float = option(0.25, "Weight of the policy loss.", 0, 1000, when=PLANNER)
     ssl_loss_weight: float = option(5.0, "Weight of the consistency loss.", 0, 1000, when=PLANNER)
+
+    @property
+    def reanalysed_count(self) -> int:
+        """The positions at the head of each batch that are searched again."""
+        return math.ceil((self.reanalyze_ratio or 0) * self.batch_size)
+
+    def discount_at(self, env_step: int) -> float:
+        """The horizon, 1 / (1 - discount), grows by the same factor in every step."""
+        if env_step >= self.discount_warmup_env_steps or self.discount_factor <= FIRST_DISCOUNT:
+            return self.discount_factor
+        progress = env_step / self.discount_warmup_env_steps
+        return 1 - (1 - FIRST_DISCOUNT) ** (1 - progress) * (1 - self.discount_factor) ** progress
 
     def shaping_at(self, env_step: int) -> float:
         if self.shaping_env_steps is None:

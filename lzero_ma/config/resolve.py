@@ -64,6 +64,8 @@ def resolve(*layers: Mapping[str, Any]) -> Config:
     preset = PRESETS[given.get("preset", "default")]
     if is_ppo and given.get("preset") == "published":
         raise InputError("the published preset is the planner's; it has no meaning for PPO")
+    if "policy.discount_factor" in given:
+        preset = preset | {"policy.discount_warmup_env_steps": 0}
     config = from_flat({**(PPO_DEFAULTS if is_ppo else {}), **preset, **given})
     for key, value in given.items():
         unmet = unmet_condition(config, key)

@@ -43,6 +43,9 @@ class SampledEfficientZeroModel(nn.Module):
     """
 
     continuous: Tensor
+    env_steps: Tensor  # that it has learnt from, in this run and in those that it started from
+    discount: Tensor  # at that age
+    value_noise: Tensor  # the mean error in its value of an action
 
     def __init__(self, spec: EnvSpec, kind: Kind, config: PolicyConfig) -> None:
         super().__init__()
@@ -53,6 +56,9 @@ class SampledEfficientZeroModel(nn.Module):
         continuous = np.array([not slot.factors for slot in kind.slots])[kind.entry_slot]
         self.register_buffer("continuous", torch.from_numpy(continuous), persistent=False)
         self._any_continuous, self._all_continuous = continuous.any(), continuous.all()
+        self.register_buffer("env_steps", torch.tensor(0))
+        self.register_buffer("discount", torch.tensor(config.discount_at(0), dtype=torch.float64))
+        self.register_buffer("value_noise", torch.tensor(0.0))
 
         self.features = self._build_features(spec, sizes.frame_stack_num or 1)
         self.value_support = Support(sizes.value_support_size)
@@ -90,6 +96,10 @@ class SampledEfficientZeroModel(nn.Module):
     def _build_features(self, spec: EnvSpec, history: int) -> Features:
         return Features(spec, self.kind, history)
 
+    def grow_older(self, env_steps: int) -> None:
+        self.env_steps += env_steps
+        self.discount.fill_(self.config.discount_at(int(self.env_steps)))
+
     def represent(self, features: Tensor) -> Tensor:
         return functional.layer_norm(self.representation(features), (self.latent_size,))
 
@@ -124,7 +134,7 @@ class SampledEfficientZeroModel(nn.Module):
         else:
             reward, memory = self.value_prefix.step(state, memory, self.reward_support)
             state = torch.cat([state, memory], 1)
-        discount = self.config.discount_factor * torch.sigmoid(continuation[:, 0])
+        discount = self.discount * torch.sigmoid(continuation[:, 0])
         return Transition(reward, discount, self._predict(state))
 
     def unroll(self, features: Tensor, actions: Tensor) -> Unroll:
@@ -156,7 +166,7 @@ class SampledEfficientZeroModel(nn.Module):
             policy=policy.packed(),
             value_bins=self.value_support.bins.tolist(),
             reward_bins=self.reward_support.bins.tolist(),
-            discount=self.config.discount_factor,
+            discount=float(self.discount),
             min_deviation=self.config.model.min_std,
             max_deviation=self.config.model.max_std,
             lstm=None if prefix is None else prefix.gates.packed(),

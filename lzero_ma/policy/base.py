@@ -57,6 +57,11 @@ class Policy(nn.Module, ABC):
             if isinstance(module, Features):
                 module.update(observation, state, seen)
 
+    @property
+    def discount(self) -> float:
+        """Under which its values were learnt."""
+        return self.config.discount_factor
+
     def temperature(self, manner: Manner) -> float:
         """When not exploring."""
         usual = self.config.eval_temperature or 0.0

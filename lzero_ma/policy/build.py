@@ -63,6 +63,7 @@ def _planner_defaults(config: Config, spec: EnvSpec) -> dict[str, Any]:
     return {
         "policy.model.num_of_sampled_actions": candidates,
         "policy.num_simulations": 2 * candidates,
+        "policy.random_env_steps": 0 if spec.any_discrete else 10_000,
         "policy.reanalyze_ratio": 1 / max(len(kind.slots) for kind in kinds),
         "policy.replay_buffer_size": max(least, 100, fitting),
     }

@@ -55,12 +55,16 @@ def make_batches(
     position_weight = targets.reached * (decay / decay.sum()) * share
     value_weight = position_weight.copy()
     value_weight[1:] *= targets.continues
+    freshness = np.full((len(decay), size), config.stale_target_weight, np.float32)
+    freshness[0, : config.reanalysed_count] = 1
+    freshness /= (freshness * decay).mean() / decay.mean()  # so that the loss keeps its size
+    policy_weight = position_weight * np.tile(freshness, updates)
     dimensions = np.float32(sum(slot.dimensions for slot in kind.slots))
     arrays = (
         *(targets.action, targets.reward, targets.continues, step_weight),
         *(targets.latent, step_weight * targets.continues, targets.value, value_weight),
         *(targets.policy[:, :, 0], targets.policy[:, :, -1]),
-        targets.policy_counts * (position_weight / dimensions)[..., None],
+        targets.policy_counts * (policy_weight / dimensions)[..., None],
     )
 
     def by_update(array: np.ndarray) -> Tensor:
@@ -131,14 +135,6 @@ class Loss(nn.Module):
         return (1 - functional.cosine_similarity(guess, target)).view(real.shape[:2])
 
     @torch.no_grad()
-    def surprise(self, batch: Batch, fit: Fit) -> Tensor:
-        """[B] the errors in each position's value, and in that of the action taken there."""
-        discount = self.config.discount_factor
-        predicted = fit.reward[0] + discount * fit.continuation[0].sigmoid() * fit.value[1]
-        real = batch.reward[0] + discount * batch.continues[0] * batch.value[1]
-        return (fit.value[0] - batch.value[0]).abs() + (predicted - real).abs()
-
-    @torch.no_grad()
     def diagnose(
         self, model: SampledEfficientZeroModel, batch: Batch, fit: Fit
     ) -> dict[str, float]:
@@ -156,6 +152,7 @@ class Loss(nn.Module):
         figures["predicted_value"] = _mean(fit.value[0], batch.value_weight[0])
         figures["target_value"] = _mean(batch.value[0], batch.value_weight[0])
         figures["value_range"] = reach
+        figures["value_noise"], figures["discount"] = model.value_noise, model.discount
         figures["value_saturation"] = _mean(batch.value.abs() >= 0.95 * reach, batch.value_weight)
         counted = batch.policy_weight[0]
         if not self.factors.cover_all:
@@ -164,6 +161,14 @@ class Loss(nn.Module):
             log = self.factors.log_softmax(fit.location[0])
             figures["policy_entropy"] = -(log.exp() * log).sum(1).mean() / self.factors.count
         return {name: float(figure) for name, figure in figures.items()}
+
+
+@torch.no_grad()
+def value_errors(batch: Batch, fit: Fit, discount: Tensor) -> tuple[Tensor, Tensor]:
+    """[B] each: the error in a position's value, and in that of the action taken there."""
+    predicted = fit.reward[0] + discount * fit.continuation[0].sigmoid() * fit.value[1]
+    real = batch.reward[0] + discount * batch.continues[0] * batch.value[1]
+    return (fit.value[0] - batch.value[0]).abs(), (predicted - real).abs()
 
 
 def _standardised(values: Tensor) -> Tensor:

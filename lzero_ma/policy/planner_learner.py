@@ -16,7 +16,7 @@ from lzero_ma.errors import RunError
 from lzero_ma.policy.base import Weights, load_weights, weights_of
 from lzero_ma.policy.gradients import Gradients
 from lzero_ma.policy.learner import Learner, Request
-from lzero_ma.policy.losses import Batch, Loss, make_batches
+from lzero_ma.policy.losses import Batch, Loss, make_batches, value_errors
 from lzero_ma.policy.optimiser import Optimiser
 from lzero_ma.policy.reward_scale import RewardScale
 from lzero_ma.policy.sampled_efficientzero import SampledEfficientZeroPolicy
@@ -24,6 +24,7 @@ from lzero_ma.search import settings
 from lzero_ma.seeding import generator, torch_seeded
 
 _CHUNK_FLOATS = 2**20  # of features; targets are made for as many batches at once as this allows
+_NOISE_STEP = 0.2  # a round's share in the running mean of the model's error
 
 
 class Draw(NamedTuple):
@@ -56,6 +57,7 @@ class PlannerLearner(Learner):
             for model, loss in zip(self.trained.models, self.losses, strict=True)
         ]
         self._gradients = list(map(Gradients, self.trained.models, self.losses))
+        self._round_steps = envs * self.config.game_segment_length
         self.scale = RewardScale(envs, policy.spec.agent_count)
         self._ready: dict[int, Draw] = {}  # by kind
         self._drawn: dict[int, Draw] = {}
@@ -64,6 +66,8 @@ class PlannerLearner(Learner):
     def start_from(self, weights: Weights) -> None:
         super().start_from(weights)
         self.trained.load_weights(weights)
+        for model in (*self.policy.models, *self.trained.models):
+            model.grow_older(0)  # this run's discount, not the other's
 
     def request(self, env_step: int, round_steps: int) -> Request | None:
         config, buffer = self.config, self.buffer
@@ -78,7 +82,7 @@ class PlannerLearner(Learner):
                 continue
             start, weight = buffer.sample(number, random.random((updates, config.batch_size)))
             self._drawn[number] = Draw(*start, weight)
-            count = int(np.ceil((config.reanalyze_ratio or 0) * config.batch_size))
+            count = config.reanalysed_count
             chosen = Positions(start.row[:, :count].ravel(), start.seat[:, :count].ravel())
             asked.append(np.stack(buffer.to_reanalyse(kind, chosen)))
         if not asked or not (found := np.concatenate(asked, 1)).size:
@@ -94,10 +98,11 @@ class PlannerLearner(Learner):
         self._ready, self._drawn, self._asked = self._drawn, {}, None
         self.buffer.add(segment, env_step)
         config = self.config
-        self.scale.update(segment, self.shaping_weight, config.discount_factor)
+        self.scale.update(segment, self.shaping_weight, self.policy.discount)
         self.trained.observe(segment.observation, segment.state, segment.seen)
         summed = min(config.lstm_horizon_len, config.num_unroll_steps)
         for model, averaged in zip(self.trained.models, self.policy.models, strict=True):
+            model.grow_older(self._round_steps)
             reward, value = self.scale.reach(model.kind.members)
             model.reward_support.widen(reward * (summed if config.model.value_prefix else 1))
             model.value_support.widen(value)
@@ -135,13 +140,15 @@ class PlannerLearner(Learner):
                 with torch.no_grad():
                     torch._foreach_lerp_(averaged, trained, config.target_update_theta)
                 if config.use_priority:
-                    errors.append(loss.surprise(batch, fit) / model.value_support.reach)
+                    of_position, of_action = value_errors(batch, fit, model.discount)
+                    errors.append((of_position + of_action) / model.value_support.reach)
             if not torch.stack(norms).isfinite().all():
                 agents = ", ".join(self.policy.spec.agents[seat] for seat in model.kind.members)
                 raise RunError(
                     f"the loss of {agents} is not finite at env step {env_step:,}; "
                     "a lower policy.learning_rate may help"
                 )
+        model.value_noise.lerp_(value_errors(batch, fit, model.discount)[1].mean(), _NOISE_STEP)
         if errors:
             weights = (torch.stack(errors).cpu().numpy() + 1e-6) ** config.priority_prob_alpha
             self.buffer.set_weights(kind, Positions(draw.row, draw.seat), weights)
@@ -159,7 +166,10 @@ class PlannerLearner(Learner):
             ).value
 
         estimator = Estimator(
-            partial(policy.latent, kind), partial(policy.predict_value, kind), rollout
+            partial(policy.latent, kind),
+            partial(policy.predict_value, kind),
+            rollout,
+            policy.discount,
         )
         start = Positions(draw.row.ravel(), draw.seat.ravel())
         targets = make_targets(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from lzero_ma.model.sampled_efficientzero import SampledEfficientZeroModel
 from lzero_ma.policy.base import Judgement, Policy
 from lzero_ma.policy.factors import IMPOSSIBLE, Factors
 from lzero_ma.policy.player import Decision, Manner, View
+from lzero_ma.policy.random_player import RandomPlayer
 from lzero_ma.search import settings
 from lzero_ma.search.tree_search import Roots, SearchResult, TreeSearch
 
@@ -40,6 +42,10 @@ class SampledEfficientZeroPolicy(Policy):
     def _complete(self, model_class: ModelClass) -> ModelClass:
         return model_class
 
+    @property
+    def discount(self) -> float:
+        return float(self.models[0].discount)
+
     def note_shapes(self) -> dict[str, tuple[int, ...]]:
         return {"target": (2, self.spec.slot_width), "value": (), "gain": ()}
 
@@ -56,6 +62,8 @@ class SampledEfficientZeroPolicy(Policy):
             )
             result = self.search(inputs, view.legal, view.seed, plan)
             notes = {"target": result.target, "value": result.value, "gain": result.gain}
+        if manner.explore and self.models[0].env_steps < (config.random_env_steps or 0):
+            return Decision(RandomPlayer(self.spec).act(view, manner).action, memory, notes)
         if not plans:
             bare = settings.bare_policy(sampled=temperature > 0)
             result = self.search(inputs, view.legal, view.seed, bare)
@@ -120,9 +128,7 @@ class SampledEfficientZeroPolicy(Policy):
         plan: Settings,
     ) -> SearchResult:
         model, layout = self.models[kind], self.kinds[kind]
-        if (kind, plan) not in self._searches:
-            self._searches[kind, plan] = TreeSearch(layout.slots, plan, self.threads)
-        search = self._searches[kind, plan]
+        search = self._search_for(kind, plan)
         # The tree reads `legal` in the root's own slot alone, so every slot can get the same mask.
         roots = Roots(
             layout.own_slot[seat], layout.present[seat], legal[:, layout.entry_place], seed
@@ -131,3 +137,14 @@ class SampledEfficientZeroPolicy(Policy):
             return search.run_compiled(network, latent, roots)
         root = model.initial_inference(torch.from_numpy(latent).to(model.continuous.device))
         return search.run(root, model.recurrent_inference, roots)
+
+    def _search_for(self, kind: int, plan: Settings) -> TreeSearch:
+        layout, wanted = self.kinds[kind], plan
+        # Continuous candidates lie close together, so most of their error is common to all.
+        if plan.halving and self.spec.slots[layout.members[0]].factors:
+            noise = self.config.value_noise_weight * float(self.models[kind].value_noise)
+            wanted = replace(plan, min_value_range=noise)
+        search = self._searches.get((kind, plan))
+        if search is None or search.settings != wanted:
+            search = self._searches[kind, plan] = TreeSearch(layout.slots, wanted, self.threads)
+        return search

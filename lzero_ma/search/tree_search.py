@@ -33,7 +33,7 @@ class TreeSearch:
     """Keeps the trees' memory between searches."""
 
     def __init__(self, slots: Sequence[Slot], settings: ctree.Settings, threads: int = 1) -> None:
-        self._slots, self._settings, self._threads = slots, settings, threads
+        self._slots, self.settings, self._threads = slots, settings, threads
         self._searcher: ctree.Searcher | None = None
         self._forest: ctree.Forest | None = None
         self._capacity = 0
@@ -42,13 +42,13 @@ class TreeSearch:
         self, network: ctree.Network, latent: np.ndarray, roots: Roots
     ) -> SearchResult:
         if self._searcher is None:
-            self._searcher = ctree.Searcher(self._slots, self._settings, self._threads)
+            self._searcher = ctree.Searcher(self._slots, self.settings, self._threads)
         return SearchResult(*self._searcher.search(network, latent, *roots))
 
     def run(self, root: Prediction, recurrent: RecurrentFunction, roots: Roots) -> SearchResult:
         node_bytes = 4 * (root.state.shape[1] + root.policy[0].numel())
-        node_bytes += 20 * self._settings.candidates
-        block = max(1, _MAX_CALLBACK_BYTES // (node_bytes * (self._settings.simulations + 1)))
+        node_bytes += 20 * self.settings.candidates
+        block = max(1, _MAX_CALLBACK_BYTES // (node_bytes * (self.settings.simulations + 1)))
         results = [
             self._run_block(
                 Prediction(*(part[first : first + block] for part in root)),
@@ -62,9 +62,9 @@ class TreeSearch:
     def _run_block(
         self, root: Prediction, recurrent: RecurrentFunction, roots: Roots
     ) -> SearchResult:
-        count, nodes = len(roots.seed), self._settings.simulations + 1
+        count, nodes = len(roots.seed), self.settings.simulations + 1
         if self._forest is None or count > self._capacity:
-            self._forest, self._capacity = ctree.Forest(self._slots, self._settings, count), count
+            self._forest, self._capacity = ctree.Forest(self._slots, self.settings, count), count
         forest = self._forest
         forest.reset(root.policy.cpu().numpy(), root.value.cpu().numpy(), *roots)
         # States stay on the model's device; a wave costs one copy there and one back.

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from lzero_ma.buffer.segment import GameSegment
+from lzero_ma.policy.base import Policy
 from lzero_ma.seeding import mix
 from lzero_ma.training.arena import Arena, Cast, Notes
 from lzero_ma.training.matches import LEARNER, Episode, Match, Odds
@@ -37,10 +38,11 @@ class Collector:
         self._owed = np.zeros(
             (len(envs), 2, shape[1])
         )  # reward and shaping since a seat's last row
-        self._values = ValueCheck(*shape, setup.config.policy.discount_factor)
+        self._values = ValueCheck(*shape)
         self._unrepeatable = 0
 
-    def collect(self, cast: Cast, odds: Odds, note_shapes: dict[str, tuple[int, ...]]) -> Harvest:
+    def collect(self, cast: Cast, odds: Odds, learner: Policy) -> Harvest:
+        self._values.discount, note_shapes = learner.discount, learner.note_shapes()
         arena, seconds = self.arena, {"act": 0.0, "env": 0.0}
         pieces, finished = [], []
         actions: list[list[np.ndarray]] = [[] for _ in self.numbers]

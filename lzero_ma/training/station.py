@@ -78,7 +78,7 @@ class Station:
             self._collector = Collector(self.setup, envs)
             self._collector.restore(progress, cast)
         assert self._collector is not None
-        return self._collector.collect(cast, odds, self.learner().note_shapes())
+        return self._collector.collect(cast, odds, self.learner())
 
     def reanalyse(self, request: Request) -> tuple[np.ndarray, float]:
         """The new targets, and the seconds that they took."""

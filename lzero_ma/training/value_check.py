@@ -4,8 +4,8 @@ import numpy as np
 
 
 class ValueCheck:
-    def __init__(self, envs: int, seats: int, discount: float) -> None:
-        self._discount = discount
+    def __init__(self, envs: int, seats: int) -> None:
+        self.discount = 1.0  # the learner's, which can change between rounds
         self.tally = np.zeros((envs, 6, seats))
 
     def add(
@@ -23,10 +23,10 @@ class ValueCheck:
         at_start[first], weight[first] = value[first], 1
         later = seen & ~first
         realised += later * weight * reward
-        weight[later] *= self._discount
+        weight[later] *= self.discount
         # At a time limit the next value is unknown, so that step has no error.
         judged = later & (acting | terminated)
-        error += judged * np.abs(reward + self._discount * value * acting - last)
+        error += judged * np.abs(reward + self.discount * value * acting - last)
         steps += judged
         last[seen] = value[seen]
 

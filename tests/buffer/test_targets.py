@@ -18,8 +18,9 @@ ESTIMATOR = Estimator(
     lambda inputs: inputs.observation[:, -1],
     lambda latent: 100 * latent[:, 0],
     lambda latent, seat, legal: 1000 * latent[:, 0],
+    discount=0.5,
 )
-BASE = {"env.collector_env_num": 1, "policy.discount_factor": 0.5, "policy.td_steps": 2}
+BASE = {"env.collector_env_num": 1, "policy.td_steps": 2}
 BASE |= {
     "policy.num_unroll_steps": 3,
     "policy.value_target": "mixed",
