@@ -86,7 +86,7 @@ void Forest::reset(const Roots& roots) {
     const double value = roots.value[root];
     Tree& tree = trees_[root];
     tree = {roots.seed[root], &layout_.slots[roots.slot[root]], 1, value, value, 0, 0};
-    nodes_[id] = {-1, 1, 0, 0, 0, 1, value, value};
+    nodes_[id] = {-1, 1, 0, 0, 0, 1, value, value, 1, value};
     std::copy_n(roots.policy + root * 2 * width, 2 * width, &policies_[id * 2 * width]);
     draw_edges(root, id);
     require(nodes_[id].edge_count > 0, "a root has no legal action");
@@ -131,7 +131,7 @@ void Forest::open_edge(int root, int id) {
   const int edge = nodes_[id].opened++;
   const int child = root_id(root) + trees_[root].size++;
   edges_[first_edge(id) + edge].child = child;
-  nodes_[child] = {id, 0, 0, 0, 0, 0, 0, 0};
+  nodes_[child] = {id, 0, 0, 0, 0, 0, 0, 0, nodes_[id].weight * nodes_[id].discount, 0};
   encode_action(root, id, edge, &actions_[leaves_.size() * layout_.width]);
   leaves_.push_back(child);
   parents_.push_back(id);
@@ -151,12 +151,13 @@ void Forest::backup(const float* reward, const float* discount, const float* val
     nodes_[leaf].reward = reward[i];
     nodes_[leaf].discount = discount[i];
     if (policy) std::copy_n(policy + i * policy_size, policy_size, &policies_[leaf * policy_size]);
-    double outcome = value[i];
+    double outcome = nodes_[leaf].estimate = value[i];
     for (int id = leaf; id >= 0; id = nodes_[id].parent) {
       Node& node = nodes_[id];
       node.value_sum += outcome;
       node.q = node.reward + node.discount * node.value_sum / ++node.visits;
       outcome = node.reward + node.discount * outcome;
+      if (node.weight < kLeastWeight) continue;
       tree.low = std::min(tree.low, node.q);
       tree.high = std::max(tree.high, node.q);
     }

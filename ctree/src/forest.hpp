@@ -51,6 +51,10 @@ struct Results {
   float* gain;    // [count] value of the chosen action less that of the policy's own choice
 };
 
+// Past an ending the model has learnt nothing, so values that count for less than this at the root
+// must not stretch the range that all the others are normalised by.
+constexpr double kLeastWeight = 0.1;
+
 struct Node {
   int32_t parent;
   int32_t visits;
@@ -58,6 +62,8 @@ struct Node {
   int32_t opened;      // its first `opened` edges have children
   double reward, discount, value_sum;
   double q;  // reward + discount * mean value, as its parent sees it
+  double weight;  // of q in the root's value: the product of the discounts above the node
+  double estimate;  // the model's own value, the first term of value_sum
 };
 
 class Forest {

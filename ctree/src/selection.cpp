@@ -12,7 +12,8 @@ constexpr double kTiny = 1e-12;
 }  // namespace
 
 double Forest::normalise(double value, double low, double high) const {
-  return (value - low) / std::max({high - low, settings_.min_value_range, kTiny});
+  return (std::clamp(value, low, high) - low) /
+         std::max({high - low, settings_.min_value_range, kTiny});
 }
 
 int Forest::select_puct(int root, int id) const {
@@ -22,18 +23,21 @@ int Forest::select_puct(int root, int id) const {
   const Edge* edges = &edges_[first_edge(id)];
   const double scale = 1 / std::max({tree.high - tree.low, settings_.min_value_range, kTiny});
   const double exploration = exploration_[node.visits];
+  const auto normalised = [&](double q) {
+    return (std::min(std::max(q, tree.low), tree.high) - tree.low) * scale;
+  };
   int best = 0;
   double best_score = -std::numeric_limits<double>::infinity();
   for (int edge = 0; edge < node.opened; ++edge) {
     const Node& child = nodes_[edges[edge].child];
-    const double score =
-        (child.q - tree.low) * scale + exploration * edges[edge].prior / (1 + child.visits);
+    const double score = normalised(child.q) + exploration * edges[edge].prior / (1 + child.visits);
     best = score > best_score ? edge : best;
     best_score = std::max(score, best_score);
   }
   if (node.opened == node.edge_count) return best;
-  // An untried action is taken to be as good as the node's mean.
-  const double untried = std::clamp((node.value_sum / node.visits - tree.low) * scale, 0.0, 1.0);
+  // An untried action is taken to be as good as the tried ones. The node's own estimate is left out:
+  // where it is too low, the first action would collect visits with no rival.
+  const double untried = normalised((node.value_sum - node.estimate) / (node.visits - 1));
   return untried + exploration * edges[node.opened].prior > best_score ? node.opened : best;
 }
 
@@ -43,7 +47,7 @@ int Forest::select_improved(int root, int id) {
   const Node& node = nodes_[id];
   if (node.edge_count == 1 || node.opened == 0) return 0;
   const Edge* edges = &edges_[first_edge(id)];
-  const double mean = std::clamp(node.value_sum / node.visits, tree.low, tree.high);
+  const double mean = node.value_sum / node.visits;
   const auto boost = [&](double q) {
     return std::exp(settings_.sharpness * (normalise(q, tree.low, tree.high) - 1));
   };

@@ -78,6 +78,10 @@ class Node:
     edges: list | None = None
 
     @property
+    def weight(self):
+        return self.parent.weight * self.parent.discount if self.parent else 1
+
+    @property
     def q(self):
         return self.reward + self.discount * np.mean(self.returns)
 
@@ -183,18 +187,17 @@ class Tree:
         outcome = float(value)
         while leaf is not None:
             leaf.returns.append(outcome)
-            self.seen.append(leaf.q)
+            if leaf.weight >= 0.1:
+                self.seen.append(leaf.q)
             outcome, leaf = leaf.reward + leaf.discount * outcome, leaf.parent
 
     def normalised(self, value, among):
         return (value - min(among)) / max(np.ptp(among), self.s.min_value_range, 1e-12)
 
     def edge_value(self, node, edge):
-        if edge.child:
-            return self.normalised(edge.child.q, self.seen)
-        return self.normalised(
-            np.clip(np.mean(node.returns), min(self.seen), max(self.seen)), self.seen
-        )
+        returns = node.returns if self.s.halving else node.returns[1:] or node.returns
+        value = edge.child.q if edge.child else np.mean(returns)
+        return self.normalised(np.clip(value, min(self.seen), max(self.seen)), self.seen)
 
     def puct(self, node):
         visits, s = len(node.returns), self.s

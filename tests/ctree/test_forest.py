@@ -128,6 +128,25 @@ def test_halving_hands_out_waves_of_8_4_2_2():
     assert sizes == [8, 4, 2, 2]
 
 
+@pytest.mark.parametrize("nonsense", [0, 1e4])
+def test_values_past_an_ending_do_not_hide_the_best_action(nonsense):
+    plan = Settings(halving=False, candidates=2, simulations=30)
+    forest = started([Slot(2, (2,))], plan, np.zeros((1, 2, 2)))
+    while len((wave := forest.next_wave())[0]):
+        (parent,), (leaf,), (action,) = wave
+        reward = 0.01 * action[1] if parent == 0 else nonsense * (-1) ** leaf
+        forest.backup(np.array([reward]), np.zeros(1), np.zeros(1), np.zeros((1, 2, 2)))
+    assert forest.summarise()[1][0, 0, 1] > 0.8
+
+
+def test_a_low_estimate_at_the_root_gives_the_first_candidate_no_lead():
+    plan = Settings(halving=False, candidates=20, simulations=20)
+    forest = started([Slot(1)], plan, np.ones((1, 2, 1)))
+    while len(forest.next_wave()[0]):
+        forest.backup(np.ones(1), np.zeros(1), np.zeros(1), np.ones((1, 2, 1)))
+    assert [visits for parent, visits, *_ in forest.nodes(0) if parent == 0] == [1] * 20
+
+
 def test_factored_actions_are_drawn_without_replacement_in_the_right_proportions():
     logits, count = np.array([1.0, 0.0, 0.5, -1.0, 0.0]), 20_000
     policy = np.broadcast_to(logits, (count, 2, 5))
