@@ -2,7 +2,7 @@
 
 import socket
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -66,6 +66,16 @@ def add_node(cluster):
     return cluster.add_node(num_cpus=1, object_store_memory=10**8)
 
 
+def kill(cluster, node):
+    """With its workers: left alone, they answer for a while after their node has gone."""
+    raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+    workers = raylet.children(recursive=True)
+    cluster.remove_node(node, allow_graceful=False)
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            worker.kill()
+
+
 def test_a_killed_node_is_replaced_and_the_weights_are_the_same(
     cluster, local, tmp_path, caplog, monkeypatch
 ):
@@ -73,12 +83,12 @@ def test_a_killed_node_is_replaced_and_the_weights_are_the_same(
     with closing(open_run(setup_of(toys.Duel, OPTIONS | on(cluster, 2)), tmp_path)) as run:
         while run.env_step < 360:
             if run.env_step == 240:  # in the middle of episodes, with reanalysis under way
-                cluster.remove_node(node, allow_graceful=False)
+                kill(cluster, node)
                 node = add_node(cluster)
             run.step()
         run.save()
         assert "a Ray worker was lost" in caplog.text
-        cluster.remove_node(node, allow_graceful=False)
+        kill(cluster, node)
         monkeypatch.setattr(ray_backend, "PATIENCE_S", 3)
         with pytest.raises(RunError, match="1 cores left"):
             run.step()
