@@ -30,6 +30,7 @@ from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.model import SampledEfficientZeroModel
 from lzero_ma.model.kinds import Kind
 from lzero_ma.model.mlp import Mlp
+from lzero_ma.model.sampled_efficientzero import Prediction, Transition
 from lzero_ma.search.tree_search import Roots, TreeSearch
 
 HERE = Path(__file__).resolve().parent
@@ -104,6 +105,20 @@ def tree_seconds(model: SampledEfficientZeroModel, plan: ctree.Settings, roots: 
     return least_seconds(search)
 
 
+def parent_count(
+    model: SampledEfficientZeroModel, plan: ctree.Settings, roots: Roots, root: Prediction
+) -> int:
+    """Nodes that a search gives a child, told apart by their states."""
+    parents: list[torch.Tensor] = []
+
+    def recording(state: torch.Tensor, action: torch.Tensor) -> Transition:
+        parents.append(state)
+        return model.recurrent_inference(state, action)
+
+    TreeSearch(model.kind.slots, plan).run(root, recording, roots)
+    return len(torch.cat(parents).unique(dim=0))
+
+
 @torch.no_grad()
 def ours() -> dict[str, Any]:
     model, count = build_model(), TASK["roots"]
@@ -126,11 +141,13 @@ def ours() -> dict[str, Any]:
         )
         figures[f"tree_us_{name}"] = 1e6 * tree_seconds(model, plan, roots) / simulations
     parts = [part for part in (model.dynamics, model.value, model.policy) if isinstance(part, Mlp)]
-    figures["weights"] = sum(a * b for part in parts for a, b in pairwise(part.sizes))
+    dynamics, value, policy = (sum(a * b for a, b in pairwise(part.sizes)) for part in parts)
+    figures["weights"] = dynamics + value + policy
+    # The compiled search runs the policy only at nodes that get a child: count no more than that.
+    figures["policy_share"] = parent_count(model, puct, roots, root) / simulations
+    flops = 2 * (dynamics + value + policy * figures["policy_share"])
     figures["matrix_gflops"] = matrix_rate()
-    figures["matrix_rate_share"] = (
-        2e-9 * figures["weights"] * figures["puct"] / figures["matrix_gflops"]
-    )
+    figures["matrix_rate_share"] = 1e-9 * flops * figures["puct"] / figures["matrix_gflops"]
     return figures
 
 
@@ -141,7 +158,9 @@ def peer(name: str) -> dict[str, Any]:
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         for packages in PEERS[name]:
             subprocess.run(
-                [venv / "bin/pip", "install", "--quiet", *packages], check=True, stdout=sys.stderr
+                [venv / "bin/pip", "install", "--quiet", "--quiet", *packages],
+                check=True,
+                stdout=sys.stderr,
             )
             # As in .ci/ding: DI-engine's setuptools pin must not bring in another torch.
             for path in venv.glob("lib/*/site-packages/torch-*.dist-info/METADATA"):

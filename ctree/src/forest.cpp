@@ -57,6 +57,7 @@ Forest::Forest(const ActionLayout& layout, const Settings& settings, int capacit
   categories_.resize(nodes * edges * layout.max_factors);
   leaves_.reserve(max_wave());
   parents_.reserve(max_wave());
+  leaf_edges_.reserve(max_wave());
   actions_.resize(max_wave() * width);
   per_entry_.resize(width);
   per_edge_.resize(edges);
@@ -98,9 +99,15 @@ void Forest::reset(const Roots& roots) {
 }
 
 int Forest::next_wave() {
+  const int count = choose_parents();
+  draw_actions();
+  return count;
+}
+
+int Forest::choose_parents() {
   if (!leaves_.empty()) throw std::logic_error("the last wave has not been backed up");
   parents_.clear();
-  last_wave_ = true;
+  leaf_edges_.clear();
   for (int root = 0; root < root_count_; ++root) {
     Tree& tree = trees_[root];
     const int budget = nodes_per_tree_ - tree.size;
@@ -112,7 +119,6 @@ int Forest::next_wave() {
     } else {
       descend(root, select_puct(root, root_id(root)));
     }
-    last_wave_ &= tree.size == nodes_per_tree_;
   }
   return static_cast<int>(leaves_.size());
 }
@@ -121,20 +127,28 @@ void Forest::descend(int root, int edge) {
   int id = root_id(root);
   while (edge < nodes_[id].opened) {
     id = edges_[first_edge(id) + edge].child;
-    if (nodes_[id].edge_count == 0) draw_edges(root, id);
     edge = settings_.halving ? select_improved(root, id) : select_puct(root, id);
   }
-  open_edge(root, id);
-}
-
-void Forest::open_edge(int root, int id) {
-  const int edge = nodes_[id].opened++;
   const int child = root_id(root) + trees_[root].size++;
-  edges_[first_edge(id) + edge].child = child;
   nodes_[child] = {id, 0, 0, 0, 0, 0, 0, 0, nodes_[id].weight * nodes_[id].discount, 0};
-  encode_action(root, id, edge, &actions_[leaves_.size() * layout_.width]);
   leaves_.push_back(child);
   parents_.push_back(id);
+  leaf_edges_.push_back(nodes_[id].opened++);
+}
+
+void Forest::set_policy(int id, const float* policy) {
+  const size_t size = 2 * layout_.width;
+  require_finite(policy, size, "the predicted policy");
+  std::copy_n(policy, size, &policies_[id * size]);
+}
+
+void Forest::draw_actions() {
+  for (size_t i = 0; i < leaves_.size(); ++i) {
+    const int parent = parents_[i], root = parent / nodes_per_tree_;
+    if (nodes_[parent].edge_count == 0) draw_edges(root, parent);
+    edges_[first_edge(parent) + leaf_edges_[i]].child = leaves_[i];
+    encode_action(root, parent, leaf_edges_[i], &actions_[i * layout_.width]);
+  }
 }
 
 void Forest::backup(const float* reward, const float* discount, const float* value,
@@ -143,14 +157,12 @@ void Forest::backup(const float* reward, const float* discount, const float* val
   require_finite(reward, count, "the predicted reward");
   require_finite(discount, count, "the predicted discount");
   require_finite(value, count, "the predicted value");
-  require(policy || last_wave_, "only the last wave may go without a policy");
-  if (policy) require_finite(policy, count * policy_size, "the predicted policy");
+  for (size_t i = 0; policy && i < count; ++i) set_policy(leaves_[i], policy + i * policy_size);
   for (size_t i = 0; i < count; ++i) {
     const int leaf = leaves_[i], root = leaf / nodes_per_tree_;
     Tree& tree = trees_[root];
     nodes_[leaf].reward = reward[i];
     nodes_[leaf].discount = discount[i];
-    if (policy) std::copy_n(policy + i * policy_size, policy_size, &policies_[leaf * policy_size]);
     double outcome = nodes_[leaf].estimate = value[i];
     for (int id = leaf; id >= 0; id = nodes_[id].parent) {
       Node& node = nodes_[id];

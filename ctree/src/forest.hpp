@@ -4,6 +4,10 @@
 //   while (int count = forest.next_wave()) { evaluate the leaves; forest.backup(...); }
 //   forest.summarise(results);
 //
+// Most leaves never get a child, and nothing reads their policy. To spare it, pass none to `backup`,
+// and in place of `next_wave` call `choose_parents`, `set_policy` for those that lack one, and
+// `draw_actions`.
+//
 // A node is named by root * (simulations + 1) + its place in the order of expansion.
 #pragma once
 
@@ -73,14 +77,17 @@ class Forest {
   void reset(const Roots& roots);
   // Picks the next leaves of every unfinished tree; returns their number, 0 at the end.
   int next_wave();
-  // reward, discount, value: [leaves]. policy: [leaves, 2, width]; may be null in the last wave.
+  int choose_parents();
+  bool lacks_policy(int parent) const { return nodes_[parent].edge_count == 0; }
+  void set_policy(int id, const float* policy);  // [2, width]
+  void draw_actions();
+  // reward, discount, value: [leaves]. policy: [leaves, 2, width], or null.
   void backup(const float* reward, const float* discount, const float* value, const float* policy);
   void summarise(const Results& results);
 
   const std::vector<int32_t>& leaves() const { return leaves_; }
   const std::vector<int32_t>& parents() const { return parents_; }
   const float* actions() const { return actions_.data(); }  // [leaves, width]
-  bool last_wave() const { return last_wave_; }
 
   const Node& node(int id) const { return nodes_[id]; }
   int size(int root) const { return trees_[root].size; }
@@ -110,7 +117,6 @@ class Forest {
 
   // forest.cpp: growing the trees.
   void descend(int root, int edge);
-  void open_edge(int root, int id);
   // candidates.cpp: the actions on the edges.
   void draw_edges(int root, int id);
   void draw_discrete_edges(int root, int id);
@@ -146,7 +152,6 @@ class Forest {
   ActionLayout layout_;
   Settings settings_;
   int capacity_, nodes_per_tree_, root_count_ = 0;
-  bool last_wave_ = false;
 
   std::vector<Tree> trees_;              // [capacity]
   std::vector<uint8_t> present_, legal_; // [capacity, width]
@@ -158,7 +163,7 @@ class Forest {
   std::vector<int32_t> categories_;      // [nodes, candidates, max_factors]
   std::vector<double> exploration_;      // [simulations + 2] pUCT's factor by parent visits
 
-  std::vector<int32_t> leaves_, parents_;
+  std::vector<int32_t> leaves_, parents_, leaf_edges_;  // [leaves]
   std::vector<float> actions_;
   DistinctSampler sampler_;
   std::vector<double> per_entry_, per_edge_, weights_;

@@ -21,6 +21,7 @@ struct Searcher::Lane {
   Floats reward, discount, value, policy;
   Floats states;  // [nodes, state_size]
   Floats wave;    // [max_wave, state_size]
+  std::vector<int32_t> without_policy;
 };
 
 Searcher::Searcher(const ActionLayout& layout, const Settings& settings, int threads)
@@ -74,16 +75,28 @@ void Searcher::search_block(Lane& lane, Inference& inference, const Network& net
   forest.reset({count, lane.policy.data(), lane.value.data(), roots.slot + first,
                 roots.present + first * width, roots.legal + first * width, roots.seed + first});
 
-  while (const int leaves = forest.next_wave()) {
-    for (int i = 0; i < leaves; ++i)
-      std::copy_n(&lane.states[forest.parents()[i] * size], size, &lane.wave[i * size]);
+  const auto gather = [&](const std::vector<int32_t>& nodes) {
+    for (size_t i = 0; i < nodes.size(); ++i)
+      std::copy_n(&lane.states[nodes[i] * size], size, &lane.wave[i * size]);
+  };
+  while (const int leaves = forest.choose_parents()) {
+    std::vector<int32_t>& wanting = lane.without_policy;
+    wanting.clear();
+    for (int parent : forest.parents())
+      if (forest.lacks_policy(parent)) wanting.push_back(parent);
+    gather(wanting);
+    inference.predict(lane.wave.data(), size, wanting.size(), nullptr, lane.policy.data());
+    for (size_t i = 0; i < wanting.size(); ++i)
+      forest.set_policy(wanting[i], &lane.policy[i * 2 * width]);
+    forest.draw_actions();
+
+    gather(forest.parents());
     inference.advance(lane.wave.data(), forest.actions(), leaves, lane.reward.data(),
                       lane.discount.data());
-    float* policy = forest.last_wave() ? nullptr : lane.policy.data();
-    inference.predict(lane.wave.data(), size, leaves, lane.value.data(), policy);
-    for (int i = 0; policy && i < leaves; ++i)
+    inference.predict(lane.wave.data(), size, leaves, lane.value.data(), nullptr);
+    for (int i = 0; i < leaves; ++i)
       std::copy_n(&lane.wave[i * size], size, &lane.states[forest.leaves()[i] * size]);
-    forest.backup(lane.reward.data(), lane.discount.data(), lane.value.data(), policy);
+    forest.backup(lane.reward.data(), lane.discount.data(), lane.value.data(), nullptr);
   }
   const size_t at = first;
   forest.summarise({results.action + at * layout_.max_dimensions,

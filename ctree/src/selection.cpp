@@ -23,6 +23,7 @@ int Forest::select_puct(int root, int id) const {
   const Edge* edges = &edges_[first_edge(id)];
   const double scale = 1 / std::max({tree.high - tree.low, settings_.min_value_range, kTiny});
   const double exploration = exploration_[node.visits];
+  // `normalise`, with its division out of the loop.
   const auto normalised = [&](double q) {
     return (std::min(std::max(q, tree.low), tree.high) - tree.low) * scale;
   };

@@ -86,4 +86,4 @@ def build_learner(config: Config, policy: Policy) -> Learner:
     assert isinstance(policy, SampledEfficientZeroPolicy) and config.policy.replay_buffer_size
     kind = MultiAgentGameBuffer if config.policy.multi_agent else GameBuffer
     buffer = kind(policy.spec, policy.kinds, config.policy.replay_buffer_size, envs, policy.history)
-    return PlannerLearner(policy, buffer, envs, config.seed)
+    return PlannerLearner(policy, buffer, config)

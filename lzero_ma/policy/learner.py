@@ -37,7 +37,7 @@ class Learner(ABC):
     def start_from(self, weights: Weights) -> None:
         self.policy.load_weights(weights)
 
-    def request(self, env_step: int, round_steps: int) -> Request | None:
+    def request(self, env_step: int) -> Request | None:
         return None
 
     @abstractmethod

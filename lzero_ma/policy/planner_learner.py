@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from lzero_ma.buffer.game_buffer import GameBuffer, Positions
 from lzero_ma.buffer.segment import GameSegment
 from lzero_ma.buffer.targets import Estimator, make_targets
+from lzero_ma.config.schema import Config
 from lzero_ma.errors import RunError
 from lzero_ma.policy.base import Weights, load_weights, weights_of
 from lzero_ma.policy.gradients import Gradients
@@ -44,21 +45,19 @@ class PlannerLearner(Learner):
     overlaps = True
     policy: SampledEfficientZeroPolicy
 
-    def __init__(
-        self, policy: SampledEfficientZeroPolicy, buffer: GameBuffer, envs: int, seed: int
-    ) -> None:
-        self.policy, self.buffer, self.config, self.seed = policy, buffer, policy.config, seed
+    def __init__(self, policy: SampledEfficientZeroPolicy, buffer: GameBuffer, run: Config) -> None:
+        self.policy, self.buffer, self.config, self.seed = policy, buffer, policy.config, run.seed
         self.trained = copy.deepcopy(policy).train()
         device = policy.models[0].continuous.device
-        with torch_seeded(generator(seed, "loss heads")):
+        with torch_seeded(generator(run.seed, "loss heads")):
             self.losses = [Loss(kind, self.config).to(device) for kind in policy.kinds]
         self.optimisers = [
             Optimiser([model, loss], self.config)
             for model, loss in zip(self.trained.models, self.losses, strict=True)
         ]
         self._gradients = list(map(Gradients, self.trained.models, self.losses))
-        self._round_steps = envs * self.config.game_segment_length
-        self.scale = RewardScale(envs, policy.spec.agent_count)
+        self._round_steps = run.round_steps
+        self.scale = RewardScale(run.env.collector_env_num, policy.spec.agent_count)
         self._ready: dict[int, Draw] = {}  # by kind
         self._drawn: dict[int, Draw] = {}
         self._asked: Positions | None = None
@@ -69,11 +68,11 @@ class PlannerLearner(Learner):
         for model in (*self.policy.models, *self.trained.models):
             model.grow_older(0)  # this run's discount, not the other's
 
-    def request(self, env_step: int, round_steps: int) -> Request | None:
+    def request(self, env_step: int) -> Request | None:
         config, buffer = self.config, self.buffer
         self._drawn, self._asked = {}, None
         ratio, random = config.replay_ratio, generator(self.seed, "replay", env_step)
-        updates = int((env_step + round_steps) * ratio) - int(env_step * ratio)
+        updates = int((env_step + self._round_steps) * ratio) - int(env_step * ratio)
         if env_step < config.train_start_after_envsteps or updates == 0:
             return None
         asked = []

@@ -60,7 +60,7 @@ class Trainer(Run):
         learner.shaping_weight = self.config.policy.shaping_at(self.env_step)
         with self.timed("replay"):
             collections = self._collection_jobs(self.coach.odds())
-            request = learner.request(self.env_step, self.round_steps)
+            request = learner.request(self.env_step)
             finish = self.crew.start(collections, self._reanalysis_jobs(request))
         if learner.overlaps:
             self._learn()

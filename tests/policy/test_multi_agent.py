@@ -43,7 +43,7 @@ def test_the_multi_agent_classes_with_one_agent_equal_the_single_agent_ones(env,
 @pytest.mark.parametrize("share", [True, False])
 def test_batched_reanalysis_equals_agent_by_agent_reanalysis(env, share):
     learner = ready_learner(env, {"policy.share_parameters": share, "policy.reanalyze_ratio": 1})
-    request = learner.request(120, 40)
+    request = learner.request(120)
     batched = learner.policy.reanalyse(*request)
     assert np.ptp(batched, axis=0).any()
     for seat in range(learner.policy.spec.agent_count):
@@ -55,9 +55,9 @@ def test_batched_reanalysis_equals_agent_by_agent_reanalysis(env, share):
 @pytest.mark.parametrize(("ratio", "positions"), [(0, 0), (1 / 32, 1), (0.1, 4)])
 def test_reanalysis_rewrites_its_share_of_positions_for_the_whole_team(ratio, positions):
     learner = ready_learner(
-        toys.Rowers, {"policy.reanalyze_ratio": ratio, "policy.replay_ratio": 1}
+        toys.Rowers, {"policy.reanalyze_ratio": ratio, "policy.replay_ratio": 1 / 40}
     )
-    before, request = learner.buffer.arrays["target"][:148].copy(), learner.request(120, 1)
+    before, request = learner.buffer.arrays["target"][:148].copy(), learner.request(120)
     learner.absorb(
         collect(setup_of(toys.Rowers))[0], request and learner.policy.reanalyse(*request), 160
     )
