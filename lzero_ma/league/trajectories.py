@@ -107,6 +107,11 @@ def read_trajectories(path: Path, spec: EnvSpec) -> Trajectories:
                     raise ValueError(f"the header must be {json.dumps(HEADER)}")
                 continue
             episode, *parts = _parse(decision, spec)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}, line {number}: a line must be one JSON object "
+                f"({error.msg}, at character {error.pos + 1})"
+            ) from None
         except (ValueError, TypeError, OverflowError, RecursionError) as error:
             raise InputError(f"{path}, line {number}: {error}") from None
         rows.append((numbers.setdefault(episode, len(numbers)), *parts))

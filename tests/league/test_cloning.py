@@ -146,7 +146,7 @@ def test_an_untrained_policy_scores_the_log_of_the_actions_and_episodes_are_held
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("{", "Expecting"),
+        ("{]", "one JSON object .Expecting.* at character 2"),
         ("[1]", "one JSON object"),
         ("[" * 10**5, "recursion"),
         ('{"episode": 0, "action": 1, "action": 2}', "'action' is given twice"),
