@@ -15,6 +15,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.model.value_prefix": True,
         "policy.consistency": "simsiam",
         "policy.use_priority": True,
+        "policy.priority_prob_beta": 0.4,
         "policy.value_target": "n_step",
         "policy.fresh_env_steps": 30_000,
         "policy.num_unroll_steps": 5,
@@ -23,6 +24,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.stale_target_weight": 1.0,
         "policy.ssl_loss_weight": 2.0,
         "policy.optim_type": "AdamW",
+        "policy.policy_lr_scale": 1.0,
         "policy.weight_decay": 1e-4,
     },
     # A larger model and batch, for `device=cuda`.

@@ -12,7 +12,7 @@ PPO: Condition = {"policy.type": ("ippo", "mappo")}
 HALVING: Condition = {**PLANNER, "policy.search_rule": ("halving",)}
 PUCT: Condition = {**PLANNER, "policy.search_rule": ("puct",)}
 PREFIX: Condition = {**PLANNER, "policy.model.value_prefix": (True,)}
-PRIORITY: Condition = {**PLANNER, "policy.use_priority": (True,)}
+PRIORITY: Condition = {**PLANNER, "policy.use_priority": (True, None)}
 MIXED: Condition = {**PLANNER, "policy.value_target": ("mixed",)}
 
 
@@ -101,6 +101,14 @@ class PolicyConfig:
         choices=("SOAP", "AdamW"),
     )
     learning_rate: float = option(3e-3, "The optimiser's step size.", 0, 1)
+    policy_lr_scale: float | None = option(
+        None,
+        "The policy network's share of that step. None: 0.2 if all actions are continuous, "
+        "otherwise 1.",
+        1e-4,
+        100,
+        when=PLANNER,
+    )
     lr_decay_env_steps: int | None = option(
         None,
         "The learning rate falls along a cosine to a tenth over this many env steps. "
@@ -227,9 +235,20 @@ class PolicyConfig:
         0.05, "Step of the averaged model, which acts and gives targets.", 1e-4, 1, when=PLANNER
     )
     lstm_horizon_len: int = option(5, "Steps before a value prefix resets.", 1, 100, when=PREFIX)
-    use_priority: bool = option(False, "Replay by the size of the value error.", when=PLANNER)
+    use_priority: bool | None = option(
+        None,
+        "Replay by the size of the value error. None: if all actions are continuous, or if one of "
+        "the next two options is changed.",
+        when=PLANNER,
+    )
     priority_prob_alpha: float = option(0.6, "Exponent of the priorities.", 0, 1, when=PRIORITY)
-    priority_prob_beta: float = option(0.4, "Exponent of their correction.", 0, 1, when=PRIORITY)
+    priority_prob_beta: float = option(
+        0.0,
+        "Exponent of their correction. 1 removes the bias that they give to random outcomes.",
+        0,
+        1,
+        when=PRIORITY,
+    )
 
     # Losses
     consistency: str = option(

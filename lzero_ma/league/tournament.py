@@ -37,24 +37,20 @@ class Pairing:
 
     a: str
     b: str
-    returns: list[np.ndarray]  # [episodes] for each seed
+    returns: np.ndarray  # [seeds, episodes]
     other_return: float  # `b`'s mean
-    scores: np.ndarray  # [all episodes] 1, 0.5 or 0
+    scores: np.ndarray  # [seeds, episodes] 1, 0.5 or 0
     places: np.ndarray  # [episodes] the place that `a` filled
 
     def summary(self) -> dict[str, Any]:
-        results = {"wins": 1, "draws": 0.5, "losses": 0}
-        figures: dict[str, Any] = {"a": self.a, "b": self.b}
-        figures |= {name: int((self.scores == score).sum()) for name, score in results.items()}
-        figures |= _estimate(self.returns) | {
-            "seeds": len(self.returns),
-            "other_return_mean": self.other_return,
-        }
-        by_place = [
-            [seed[self.places == place] for seed in self.returns]
-            for place in np.unique(self.places)
-        ]
-        return figures | {"by_seat": list(map(_estimate, by_place))}
+        figures: dict[str, Any] = {"a": self.a, "b": self.b, **self._over(slice(None))}
+        figures |= {"seeds": len(self.returns), "other_return_mean": self.other_return}
+        return figures | {"by_seat": [self._over(self.places == n) for n in np.unique(self.places)]}
+
+    def _over(self, episodes: np.ndarray | slice) -> dict[str, Any]:
+        results, scores = {"wins": 1, "draws": 0.5, "losses": 0}, self.scores[:, episodes]
+        counts = {name: int((scores == score).sum()) for name, score in results.items()}
+        return counts | _estimate(self.returns[:, episodes])
 
 
 def tournament(
@@ -119,17 +115,8 @@ def _play(
             [_result(next(played), places[n], len(setup.spec.teams) > 1) for n in place.tolist()]
             for _ in _by_seed(a, b, groups)
         ]
-        results = np.array(seeds)
-        pairings.append(
-            Pairing(
-                a,
-                b,
-                list(results[..., 0]),
-                float(results[..., 1].mean()),
-                results[..., 2].ravel(),
-                place,
-            )
-        )
+        returns, others, scores = np.moveaxis(np.array(seeds), 2, 0)
+        pairings.append(Pairing(a, b, returns, float(others.mean()), scores, place))
     return pairings
 
 
@@ -149,9 +136,9 @@ def _by_seed(a: str, b: str, groups: dict[str, list[str]]) -> list[tuple[str, st
     return list(itertools.product(first, second))
 
 
-def _estimate(returns: list[np.ndarray]) -> dict[str, float | None]:
+def _estimate(returns: np.ndarray) -> dict[str, float | None]:
     """The standard error is over seeds if there are several, and otherwise over episodes."""
-    samples = returns[0] if len(returns) == 1 else np.array([seed.mean() for seed in returns])
+    samples = returns[0] if len(returns) == 1 else returns.mean(1)
     error = float(samples.std(ddof=1) / len(samples) ** 0.5) if len(samples) > 1 else None
     return {"return_mean": float(samples.mean()), "return_se": error}
 
@@ -160,7 +147,7 @@ def _ratings(players: list[str], pairings: list[Pairing], seed: int) -> dict[str
     """OpenSkill's Bradley-Terry model. It learns game by game, so the games are shuffled."""
     model = BradleyTerryFull(tau=0.0)
     ratings = {name: model.rating() for name in players}
-    games = [(p.a, p.b, float(score)) for p in pairings for score in p.scores]
+    games = [(p.a, p.b, float(score)) for p in pairings for score in p.scores.flat]
     for number in generator(seed, "ratings").permutation(len(games)):
         a, b, score = games[number]
         (ratings[a],), (ratings[b],) = model.rate(

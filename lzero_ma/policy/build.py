@@ -7,7 +7,7 @@ from lzero_ma.buffer.game_buffer import GameBuffer, row_bytes
 from lzero_ma.buffer.multi_agent import MultiAgentGameBuffer
 from lzero_ma.config.policy import PLANNER_TYPE
 from lzero_ma.config.resolve import replace, value_of
-from lzero_ma.config.schema import Config
+from lzero_ma.config.schema import OPTIONS, Config
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
 from lzero_ma.model.kinds import group_seats
@@ -60,7 +60,11 @@ def _planner_defaults(config: Config, spec: EnvSpec) -> dict[str, Any]:
             "times policy.game_segment_length"
         )
     fitting = min(10**6, int(DEFAULT_BUFFER_BYTES / row_bytes(spec)))
+    exponents = ("policy.priority_prob_alpha", "policy.priority_prob_beta")
+    tuned = any(value_of(config, key) != OPTIONS[key].default for key in exponents)
     return {
+        "policy.use_priority": tuned or not spec.any_discrete,
+        "policy.policy_lr_scale": 1.0 if spec.any_discrete else 0.2,
         "policy.model.num_of_sampled_actions": candidates,
         "policy.num_simulations": 2 * candidates,
         "policy.random_env_steps": 0 if spec.any_discrete else 10_000,

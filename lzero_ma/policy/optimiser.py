@@ -95,8 +95,13 @@ class Optimiser:
     """Reads its settings from the options at every round, so that they can change in a run."""
 
     def __init__(
-        self, modules: Iterable[nn.Module], config: PolicyConfig, epsilon: float = 1e-8
+        self,
+        modules: Iterable[nn.Module],
+        config: PolicyConfig,
+        epsilon: float = 1e-8,
+        policy_network: nn.Module | None = None,
     ) -> None:
+        self._scaled = set(policy_network.parameters()) if policy_network else set()
         places = list(_matrices(nn.ModuleList(modules)))
         self._parameters = list(dict.fromkeys(owner for owner, *_ in places))
         sizes = [math.prod(shape) for *_, shape in places]
@@ -141,8 +146,10 @@ class Optimiser:
         square.lerp_(gradient.square_(), 1 - self._square_decay)
         correction = math.sqrt(1 - self._square_decay**steps)
         torch.div(mean, square.sqrt().add_(self._epsilon * correction), out=gradient)
-        rate = self._rate * min(1, steps / self._warm_up)
         for matrix in self._matrices:
+            rate = self._rate * min(1, steps / self._warm_up)
+            if matrix.owner in self._scaled:
+                rate *= self._config.policy_lr_scale or 1
             matrix.descend(
                 rate * correction / (1 - _MOMENTUM**steps), 1 - rate * self._config.weight_decay
             )

@@ -52,7 +52,7 @@ class PlannerLearner(Learner):
         with torch_seeded(generator(run.seed, "loss heads")):
             self.losses = [Loss(kind, self.config).to(device) for kind in policy.kinds]
         self.optimisers = [
-            Optimiser([model, loss], self.config)
+            Optimiser([model, loss], self.config, policy_network=model.policy)
             for model, loss in zip(self.trained.models, self.losses, strict=True)
         ]
         self._gradients = list(map(Gradients, self.trained.models, self.losses))

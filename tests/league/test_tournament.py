@@ -39,6 +39,8 @@ def test_payoffs_and_ratings_between_opponents(tmp_path, capsys):
     assert table["noop", "three"] == [0, 0, 200, -1]
     assert table["noop", lopsided] == [0, 100, 100, -0.5]
     assert table[lopsided, "three"] == [100, 0, 100, 0]
+    (uneven,) = (m for m in result["matches"] if (m["a"], m["b"]) == (lopsided, "three"))
+    assert [(seat["wins"], seat["losses"]) for seat in uneven["by_seat"]] == [(100, 0), (0, 100)]
     assert table["three", "random"][:3] == pytest.approx([120, 40, 40], abs=20)
     three, random, noop = (result["ratings"][name] for name in ("three", "random", "noop"))
     assert three["mu"] > random["mu"] > noop["mu"] + 2 * noop["sigma"] > noop["mu"]
@@ -69,9 +71,9 @@ def test_cross_play_has_both_seats_and_errors_over_seeds(tmp_path, capsys):
         3,
     )
     assert (itself["return_mean"], itself["return_se"]) == pytest.approx((2 / 3, 2 / 3))
-    assert across["by_seat"] == [
-        {"return_mean": pytest.approx(2 / 3), "return_se": pytest.approx(1 / 3)},
-        {"return_mean": 0, "return_se": 0},
+    assert [(seat["return_mean"], seat["return_se"]) for seat in across["by_seat"]] == [
+        pytest.approx((2 / 3, 1 / 3)),
+        (0, 0),
     ]
     assert (across["return_mean"], partner["return_mean"]) == pytest.approx((1 / 3, 1))
 

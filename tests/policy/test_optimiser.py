@@ -55,3 +55,14 @@ def test_the_rate_follows_its_cosine():
     config = options(learning_rate=0.5, lr_decay_env_steps=100)
     rates = [Optimiser([Mlp([1, 1])], config).configure(config, step) for step in (0, 25, 100, 900)]
     assert rates == pytest.approx([0.5, 0.05 + 0.45 * math.cos(math.pi / 8) ** 2, 0.05, 0.05])
+
+
+def test_the_policy_network_takes_its_share_of_the_step():
+    policy, other = Mlp([2, 2]), Mlp([2, 2])
+    config = options(optim_type="AdamW", learning_rate=0.1, policy_lr_scale=0.25, weight_decay=0)
+    before = [network.flat.detach().clone() for network in (policy, other)]
+    Optimiser([policy, other], config, policy_network=policy).step(
+        [policy.flat.sum() + other.flat.sum()]
+    )
+    assert (before[0] - policy.flat).tolist() == pytest.approx([0.025] * 6, abs=1e-6)
+    assert (before[1] - other.flat).tolist() == pytest.approx([0.1] * 6, abs=1e-6)

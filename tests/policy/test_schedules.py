@@ -38,11 +38,17 @@ def test_the_model_carries_its_age_into_a_run_that_starts_from_it(tmp_path):
     assert train(toys.Steady, tmp_path / "old", 200, options)._policy.discount == 0.995
 
 
-def test_only_continuous_tasks_begin_at_random():
-    steps = [
-        prepare(env, {}).config.policy.random_env_steps for env in (toys.Bandit, toys.OddCouple)
-    ]
-    assert steps == [10_000, 0]
+@pytest.mark.parametrize(
+    ("env", "options", "expected"),
+    [
+        (toys.Bandit, {}, (10_000, True, 0.2)),
+        (toys.OddCouple, {}, (0, False, 1)),
+        (toys.OddCouple, {"policy.priority_prob_beta": 1}, (0, True, 1)),
+    ],
+)
+def test_defaults_that_go_by_the_kind_of_action(env, options, expected):
+    policy = prepare(env, options).config.policy
+    assert (policy.random_env_steps, policy.use_priority, policy.policy_lr_scale) == expected
 
 
 @pytest.mark.parametrize(("age", "even"), [(99, True), (100, False)])

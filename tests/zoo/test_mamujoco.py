@@ -109,6 +109,7 @@ def test_tasks_scale_the_body_as_built():
         ("ManySegmentSwimmer-999x9", {}, "2 to 200"),
         ("Hopper-3x1", {"agent_obsk": None}, "agent_obsk must be"),
         ("Hopper-3x1", {"mass": 0}, "mass must be"),
+        ("Ant-4x2", {"include_cfrc_ext_in_observation": False}, "cannot share out"),
         ("CoupledHalfCheetah-1p1", {}, "tendon's Jacobian"),
     ],
 )

@@ -4,6 +4,8 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="classic/rps-v2", kwargs=dict(max_cycles=1), observe="local"),
+    # PettingZoo ends the game as a time limit, after which a learner would expect more throws.
+    policy=dict(discount_factor=0),
     league=dict(opponents="fsp", every_env_steps=400, pool_size=200),
     eval=dict(episodes=100),
     max_env_step=40_000,

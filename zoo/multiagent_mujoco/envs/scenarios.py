@@ -73,7 +73,13 @@ def build(scenario: str, split: str | None, agent_obsk: int, **kwargs: Any) -> A
             kwargs = {"gym_env": _segmented_body(scenario, _segments(split or ""), kwargs)}
         elif scenario == "CoupledHalfCheetah":
             _check_coupled(kwargs)
-        env = mamujoco_v1.parallel_env(scenario, split, agent_obsk, **kwargs)
+        try:
+            env = mamujoco_v1.parallel_env(scenario, split, agent_obsk, **kwargs)
+        except IndexError as error:
+            raise InputError(
+                f"gymnasium-robotics cannot share out {scenario}'s observation with {kwargs}: "
+                "its agents expect entries that the body then lacks"
+            ) from error
     for by_distance in getattr(env, "k_dicts", []):
         for joints in by_distance.values():
             # Three of Pusher's joints share a label, which leaves their order to chance.
