@@ -9,6 +9,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "published": {
         "policy.discount_warmup_env_steps": 0,
         "policy.random_env_steps": 0,
+        "policy.random_action_share": 0.0,
+        "policy.opening_env_steps": 0,
         "policy.search_rule": "puct",
         "policy.num_simulations": 50,
         "policy.model.num_of_sampled_actions": 20,
@@ -51,6 +53,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.batch_size": 32,
         "policy.train_start_after_envsteps": 80,
         "policy.random_env_steps": 0,
+        "policy.opening_env_steps": 0,
     },
 }
 

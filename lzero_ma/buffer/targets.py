@@ -20,6 +20,7 @@ class Estimator(NamedTuple):
         [np.ndarray, np.ndarray, np.ndarray], np.ndarray
     ]  # latent, seat, legal -> [N]
     discount: float
+    in_opening: bool = False  # then no position counts as fresh for a `mixed` target
 
 
 class Targets(NamedTuple):
@@ -47,6 +48,8 @@ def make_targets(
 ) -> Targets:
     steps, seat = config.num_unroll_steps, start.seat
     horizon = real_reward_steps(env_step - buffer.read_rows("env_step", start.row), config)
+    if estimator.in_opening and config.value_target == "mixed":
+        horizon[:] = 0
     rows, reached = buffer.follow(start, steps + int(horizon.max()))
     window = Positions(rows, seat)
     reward = buffer.read("reward", window)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from lzero_ma.config.option import SET, Condition, group, option
 
-FIRST_DISCOUNT = 0.98
+FIRST_DISCOUNT, SHORT_EPISODE_STEPS = 0.98, 100
 PLANNER_TYPE = "sampled_efficientzero"
 PLANNER: Condition = {"policy.type": (PLANNER_TYPE,)}
 PPO: Condition = {"policy.type": ("ippo", "mappo")}
@@ -192,6 +192,23 @@ class PolicyConfig:
         None,
         "Env steps that are collected with random actions. None: 10,000 if all actions are "
         "continuous, otherwise 0.",
+        0,
+        10**12,
+        when=PLANNER,
+    )
+    random_action_share: float | None = option(
+        None,
+        "Share of later decisions that are collected at random, so that the model goes on "
+        "learning what every action does. None: 0 if all actions are continuous, otherwise 0.05.",
+        0,
+        1,
+        when=PLANNER,
+    )
+    opening_env_steps: int | None = option(
+        None,
+        "For this many env steps, `mixed` value targets come from the model alone, and a falling "
+        f"share of the environments restarts after {SHORT_EPISODE_STEPS} steps. None: 150,000 if "
+        "all actions are continuous, otherwise 0.",
         0,
         10**12,
         when=PLANNER,

@@ -55,10 +55,12 @@ class VectorEnv:
         self.shaping = np.zeros(shape)  # the environment's extra reward, for training only
         self.steps = np.zeros(len(envs), int)
         self.seeds = [0] * len(envs)
+        self._limits = [max_episode_steps] * len(envs)
         self.moments = [Moment() for _ in envs]
 
-    def reset(self, index: int, seed: int) -> None:
+    def reset(self, index: int, seed: int, max_steps: int | None = None) -> None:
         self.steps[index], self.seeds[index] = 0, seed
+        self._limits[index] = min(max_steps or self.max_episode_steps, self.max_episode_steps)
         self._clear([index])
         self.playing[index] = False
         self._read(index, self.envs[index].reset(seed))
@@ -75,7 +77,7 @@ class VectorEnv:
         for index in indices:
             env = self.envs[index]
             moment = env.step({seat: decoded[seat][index] for seat in self.moments[index].acting})
-            if self.steps[index] >= self.max_episode_steps and moment.acting:
+            if self.steps[index] >= self._limits[index] and moment.acting:
                 moment.observations |= env.waiting()
                 moment.acting = []
             if not moment.acting:

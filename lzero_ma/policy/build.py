@@ -68,6 +68,8 @@ def _planner_defaults(config: Config, spec: EnvSpec) -> dict[str, Any]:
         "policy.model.num_of_sampled_actions": candidates,
         "policy.num_simulations": 2 * candidates,
         "policy.random_env_steps": 0 if spec.any_discrete else 10_000,
+        "policy.random_action_share": 0.05 if spec.any_discrete else 0.0,
+        "policy.opening_env_steps": 0 if spec.any_discrete else 150_000,
         "policy.reanalyze_ratio": 1 / max(len(kind.slots) for kind in kinds),
         "policy.replay_buffer_size": max(least, 100, fitting),
     }

@@ -37,6 +37,11 @@ class Learner(ABC):
     def start_from(self, weights: Weights) -> None:
         self.policy.load_weights(weights)
 
+    @property
+    def opening_left(self) -> float:
+        """The share of `policy.opening_env_steps` that is still to come."""
+        return 0.0
+
     def request(self, env_step: int) -> Request | None:
         return None
 

@@ -68,6 +68,11 @@ class PlannerLearner(Learner):
         for model in (*self.policy.models, *self.trained.models):
             model.grow_older(0)  # this run's discount, not the other's
 
+    @property
+    def opening_left(self) -> float:
+        length, age = self.config.opening_env_steps or 0, int(self.policy.models[0].env_steps)
+        return 1 - age / length if age < length else 0.0
+
     def request(self, env_step: int) -> Request | None:
         config, buffer = self.config, self.buffer
         self._drawn, self._asked = {}, None
@@ -169,6 +174,7 @@ class PlannerLearner(Learner):
             partial(policy.predict_value, kind),
             rollout,
             policy.discount,
+            self.opening_left > 0,
         )
         start = Positions(draw.row.ravel(), draw.seat.ravel())
         targets = make_targets(

@@ -20,8 +20,10 @@ from lzero_ma.policy.player import Decision, Manner, View
 from lzero_ma.policy.random_player import RandomPlayer
 from lzero_ma.search import settings
 from lzero_ma.search.tree_search import Roots, SearchResult, TreeSearch
+from lzero_ma.seeding import mix
 
 ModelClass = type[SampledEfficientZeroModel]
+_TOSS = 2**32  # names a random stream beside those that the action itself is drawn from
 
 
 class SampledEfficientZeroPolicy(Policy):
@@ -62,12 +64,19 @@ class SampledEfficientZeroPolicy(Policy):
             )
             result = self.search(inputs, view.legal, view.seed, plan)
             notes = {"target": result.target, "value": result.value, "gain": result.gain}
-        if manner.explore and self.models[0].env_steps < (config.random_env_steps or 0):
-            return Decision(RandomPlayer(self.spec).act(view, manner).action, memory, notes)
         if not plans:
             bare = settings.bare_policy(sampled=temperature > 0)
             result = self.search(inputs, view.legal, view.seed, bare)
-        return Decision(result.action, memory, notes)
+        action = result.action
+        if manner.explore and (tossed := self._at_random(view.seed)).any():
+            action[tossed] = RandomPlayer(self.spec).act(view[tossed], manner).action
+        return Decision(action, memory, notes)
+
+    def _at_random(self, seed: np.ndarray) -> np.ndarray:
+        """[N] which of these decisions collection leaves to chance."""
+        if self.models[0].env_steps < (self.config.random_env_steps or 0):
+            return np.ones(len(seed), bool)
+        return mix(seed, _TOSS) / 2.0**64 < (self.config.random_action_share or 0)
 
     def value(self, view: View) -> np.ndarray:
         inputs, _ = view.with_history(self.history)

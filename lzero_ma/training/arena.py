@@ -36,7 +36,7 @@ class Arena:
 
     def begin(self, index: int, match: Match) -> None:
         self._set_task(index, match.task)
-        self.envs.reset(index, match.seed)
+        self.envs.reset(index, match.seed, match.max_steps)
         self.matches[index], self.players[index] = match, match.seats
         self.decisions[index] = self.returns[index] = 0
 

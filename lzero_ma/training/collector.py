@@ -67,8 +67,9 @@ class Collector:
                 over = np.array([match is None for match in arena.matches])
                 pieces.append(self._write_down(over, np.zeros_like(action), blank_notes()))
                 for index, episode in episodes.items():
-                    finished.append((index, replace(episode, figures=self._values.take(index))))
-                    actions[index] = []
+                    figures, actions[index] = self._values.take(index), []
+                    if episode.match.max_steps is None:
+                        finished.append((index, replace(episode, figures=figures)))
             seconds["act"] += decided - began
             seconds["env"] += began - start + time.perf_counter() - decided
         segment = GameSegment.join(pieces)

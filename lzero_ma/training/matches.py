@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from lzero_ma.config.policy import SHORT_EPISODE_STEPS
 from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
 
 LEARNER = "learner"  # the player whose seats give training data
@@ -18,6 +19,7 @@ class Match:
     seed: int
     seats: tuple[str, ...]  # the name of each seat's player
     task: Task = field(default_factory=dict)
+    max_steps: int | None = None  # if set, it is played for its data alone, and is not scored
 
     def seats_of(self, player: str) -> np.ndarray:
         return np.array([name == player for name in self.seats])
@@ -70,12 +72,13 @@ class Odds:
     lineups: Sequence[tuple[str, ...]]
     chances: Sequence[float]
     tasks: TaskSource | None = None
+    short_envs: int = 0  # the first this many environments play short episodes
 
     def draw(self, seed: int, env: int, episode: int) -> Match:
         """Depends on its arguments alone, so not on how environments are shared among workers."""
         random = generator(seed, "episode", env, episode)
         episode_seed = int(random.integers(FIRST_TRAINING_SEED, 2**31))
         lineup = random.choice(len(self.lineups), p=self.chances) if len(self.lineups) > 1 else 0
-        return Match(
-            episode_seed, self.lineups[lineup], self.tasks.draw(random) if self.tasks else {}
-        )
+        task = self.tasks.draw(random) if self.tasks else {}
+        max_steps = SHORT_EPISODE_STEPS if env < self.short_envs else None
+        return Match(episode_seed, self.lineups[lineup], task, max_steps)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -59,7 +60,7 @@ class Trainer(Run):
         learner = self.learner
         learner.shaping_weight = self.config.policy.shaping_at(self.env_step)
         with self.timed("replay"):
-            collections = self._collection_jobs(self.coach.odds())
+            collections = self._collection_jobs(self._odds())
             request = learner.request(self.env_step)
             finish = self.crew.start(collections, self._reanalysis_jobs(request))
         if learner.overlaps:
@@ -114,6 +115,11 @@ class Trainer(Run):
 
     def players_under_way(self) -> set[str]:
         return {name for entry in self.progress for name in entry.get("match", {}).get("seats", ())}
+
+    def _odds(self) -> Odds:
+        # One environment always plays whole episodes, so that there are returns to go by.
+        short = round((len(self.progress) - 1) * self.learner.opening_left)
+        return replace(self.coach.odds(), short_envs=short)
 
     def _collection_jobs(self, odds: Odds) -> list[Job]:
         # A learner that waits for its data can collect a share itself.

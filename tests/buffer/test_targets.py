@@ -76,6 +76,13 @@ def test_an_old_position_gets_a_rollout():
     assert targets_at(buffer, config, [2], age=11).value[:3, 0].tolist() == [2000, 3000, 0]
 
 
+def test_in_the_opening_a_new_position_gets_a_rollout_too():
+    buffer, config = filled(partial(toys.Clock, 20), {}, 5)
+    start, estimator = Positions(np.array([2]), np.array([0])), ESTIMATOR._replace(in_opening=True)
+    targets = make_targets(buffer, buffer.kinds[0], start, estimator, config, 0, 0, None)
+    assert targets.value[:, 0].tolist() == [2000, 3000, 4000, 5000]
+
+
 @pytest.mark.parametrize(
     ("age", "value"), [(0, 1 + 1 + 0.75 + 37.5), (10, 1 + 1 + 50), (500, 1 + 50)]
 )

@@ -1,5 +1,8 @@
 """What changes as a model grows older, and how far a search and its targets are trusted."""
 
+from collections import Counter
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -41,14 +44,39 @@ def test_the_model_carries_its_age_into_a_run_that_starts_from_it(tmp_path):
 @pytest.mark.parametrize(
     ("env", "options", "expected"),
     [
-        (toys.Bandit, {}, (10_000, True, 0.2)),
-        (toys.OddCouple, {}, (0, False, 1)),
-        (toys.OddCouple, {"policy.priority_prob_beta": 1}, (0, True, 1)),
+        (toys.Bandit, {}, (10_000, 150_000, 0, True, 0.2)),
+        (toys.OddCouple, {}, (0, 0, 0.05, False, 1)),
+        (toys.OddCouple, {"policy.priority_prob_beta": 1}, (0, 0, 0.05, True, 1)),
     ],
 )
 def test_defaults_that_go_by_the_kind_of_action(env, options, expected):
     policy = prepare(env, options).config.policy
-    assert (policy.random_env_steps, policy.use_priority, policy.policy_lr_scale) == expected
+    exploration = (policy.random_env_steps, policy.opening_env_steps, policy.random_action_share)
+    assert (*exploration, policy.use_priority, policy.policy_lr_scale) == expected
+
+
+def test_the_opening_cuts_a_falling_share_of_episodes_and_scores_none_of_them(tmp_path):
+    options = {"policy.opening_env_steps": 600, "env.collector_env_num": 3}
+    train(partial(toys.Clock, 150, True), tmp_path, 1500, options | {"policy.replay_ratio": 0.01})
+    rows = final_state(tmp_path)["learner"]["buffer"]["arrays"]
+    ends = ~rows["acted"][:, 0]
+    endings = zip(rows["observation"][ends, 0, 0], rows["terminated"][ends, 0], strict=True)
+    # Of 500 steps each: 100, 100, 150, 150; then 100, 150, 150; and 150, 150, 150.
+    assert Counter(endings) == {(100, False): 3, (150, True): 7}
+    scored = [row for row in rows_of(tmp_path, "collect") if row["episodes"]]
+    assert {row["length_mean"] for row in scored} == {150}
+    assert sum(row["episodes"] for row in scored) == 7
+
+
+def test_a_share_of_collected_actions_is_random_however_sure_the_policy():
+    options = {"policy.random_action_share": 0.3, "env.collector_env_num": 40}
+    setup = setup_of(lambda: toys.OneShot(toys.box(1), spaces.Discrete(3)), options)
+    policy = setup.build_policy()
+    with torch.no_grad():
+        policy.models[0].policy.layers()[-1][1].copy_(torch.tensor([50.0, 0, 0]))
+    actions = np.concatenate([part.action[part.acted] for part in collect(setup, 5, policy)])
+    shares = np.bincount(actions.ravel().astype(int)) / len(actions)
+    assert shares == pytest.approx([0.8, 0.1, 0.1], abs=0.03)
 
 
 @pytest.mark.parametrize(("age", "even"), [(99, True), (100, False)])
