@@ -4,11 +4,15 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="classic/rps-v2", kwargs=dict(max_cycles=1), observe="local"),
-    # PettingZoo ends the game as a time limit, after which a learner would expect more throws.
-    policy=dict(discount_factor=0),
-    league=dict(opponents="fsp", every_env_steps=400, pool_size=200),
+    policy=dict(
+        # PettingZoo ends the game as a time limit, after which a learner would expect more throws.
+        discount_factor=0,
+        # A soft reply to the pool settles where a sharp one goes round the three throws.
+        value_noise_weight=10,
+    ),
+    league=dict(opponents="fsp", every_env_steps=200, pool_size=200),
     eval=dict(episodes=100),
-    max_env_step=40_000,
+    max_env_step=20_000,
 )
 create_config = EasyDict(policy=dict(type="sampled_efficientzero"))
 
