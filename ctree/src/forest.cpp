@@ -145,7 +145,7 @@ void Forest::set_policy(int id, const float* policy) {
 void Forest::draw_actions() {
   for (size_t i = 0; i < leaves_.size(); ++i) {
     const int parent = parents_[i], root = parent / nodes_per_tree_;
-    if (nodes_[parent].edge_count == 0) draw_edges(root, parent);
+    if (lacks_policy(parent)) draw_edges(root, parent);
     edges_[first_edge(parent) + leaf_edges_[i]].child = leaves_[i];
     encode_action(root, parent, leaf_edges_[i], &actions_[i * layout_.width]);
   }

@@ -47,9 +47,8 @@ def make_targets(
     random: np.random.Generator,
 ) -> Targets:
     steps, seat = config.num_unroll_steps, start.seat
-    horizon = real_reward_steps(env_step - buffer.read_rows("env_step", start.row), config)
-    if estimator.in_opening and config.value_target == "mixed":
-        horizon[:] = 0
+    age = env_step - buffer.read_rows("env_step", start.row)
+    horizon = real_reward_steps(age, config, estimator.in_opening)
     rows, reached = buffer.follow(start, steps + int(horizon.max()))
     window = Positions(rows, seat)
     reward = buffer.read("reward", window)
@@ -98,10 +97,10 @@ def make_targets(
     )
 
 
-def real_reward_steps(age: np.ndarray, config: PolicyConfig) -> np.ndarray:
+def real_reward_steps(age: np.ndarray, config: PolicyConfig, in_opening: bool) -> np.ndarray:
     """Fewer real rewards for older positions, whose actions today's policy would not take."""
     if config.value_target == "mixed":
-        return np.where(age <= config.fresh_env_steps, config.td_steps, 0)
+        return np.where(age <= config.fresh_env_steps, 0 if in_opening else config.td_steps, 0)
     return np.clip(config.td_steps - age // config.fresh_env_steps, 1, config.td_steps)
 
 

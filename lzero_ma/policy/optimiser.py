@@ -146,10 +146,10 @@ class Optimiser:
         square.lerp_(gradient.square_(), 1 - self._square_decay)
         correction = math.sqrt(1 - self._square_decay**steps)
         torch.div(mean, square.sqrt().add_(self._epsilon * correction), out=gradient)
+        usual = self._rate * min(1, steps / self._warm_up)
+        scaled = usual * (self._config.policy_lr_scale or 1)
         for matrix in self._matrices:
-            rate = self._rate * min(1, steps / self._warm_up)
-            if matrix.owner in self._scaled:
-                rate *= self._config.policy_lr_scale or 1
+            rate = scaled if matrix.owner in self._scaled else usual
             matrix.descend(
                 rate * correction / (1 - _MOMENTUM**steps), 1 - rate * self._config.weight_decay
             )
