@@ -14,6 +14,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.search_rule": "puct",
         "policy.num_simulations": 50,
         "policy.model.num_of_sampled_actions": 20,
+        "policy.model.max_std": 1.5,
         "policy.model.value_prefix": True,
         "policy.consistency": "simsiam",
         "policy.use_priority": True,

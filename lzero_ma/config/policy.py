@@ -41,7 +41,14 @@ class ModelConfig:
     min_std: float = option(
         0.1, "Least deviation of a continuous policy, before its squash.", 1e-3, 1, when=PLANNER
     )
-    max_std: float = option(1.5, "Greatest such deviation.", 1, 10, when=PLANNER)
+    max_std: float | None = option(
+        None,
+        "Greatest such deviation. None: 0.6 over the root of the number of continuous actions of "
+        "all agents together, and at least twice `min_std`.",
+        1e-3,
+        10,
+        when=PLANNER,
+    )
     value_prefix: bool = option(
         False, "Predict sums of rewards with an LSTM, not single rewards.", when=PLANNER
     )

@@ -52,6 +52,7 @@ class SampledEfficientZeroModel(nn.Module):
         self.kind, self.config = kind, config
         sizes = config.model
         self.latent_size = latent = sizes.latent_state_dim
+        self._least_std, self._most_std = sizes.min_std, sizes.max_std or 1.0
         self._hidden = [sizes.hidden_size] * sizes.hidden_layers
         continuous = np.array([not slot.factors for slot in kind.slots])[kind.entry_slot]
         self.register_buffer("continuous", torch.from_numpy(continuous), persistent=False)
@@ -116,10 +117,9 @@ class SampledEfficientZeroModel(nn.Module):
             return outputs, torch.zeros_like(outputs)
         location, spread = outputs.chunk(2, 1)
         mean = ctree.MEAN_LIMIT * torch.tanh(location / ctree.MEAN_LIMIT)
-        low, high = self.config.model.min_std, self.config.model.max_std
         return (
             mean if self._all_continuous else torch.where(self.continuous, mean, location),
-            low + (high - low) * torch.sigmoid(spread),
+            self._least_std + (self._most_std - self._least_std) * torch.sigmoid(spread),
         )
 
     def initial_inference(self, latent: Tensor) -> Prediction:
@@ -167,8 +167,8 @@ class SampledEfficientZeroModel(nn.Module):
             value_bins=self.value_support.bins.tolist(),
             reward_bins=self.reward_support.bins.tolist(),
             discount=float(self.discount),
-            min_deviation=self.config.model.min_std,
-            max_deviation=self.config.model.max_std,
+            min_deviation=self._least_std,
+            max_deviation=self._most_std,
             lstm=None if prefix is None else prefix.gates.packed(),
             prefix=None if prefix is None else prefix.head.packed(),
             prefix_horizon=self.config.lstm_horizon_len,

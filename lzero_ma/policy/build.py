@@ -21,6 +21,7 @@ from lzero_ma.policy.sampled_efficientzero import ModelClass, SampledEfficientZe
 from lzero_ma.seeding import generator, torch_seeded
 
 DEFAULT_BUFFER_BYTES = 4e9
+JOINT_NOISE = 0.6  # the greatest length of the noise on a joint action
 
 
 def complete(config: Config, spec: EnvSpec) -> Config:
@@ -62,7 +63,13 @@ def _planner_defaults(config: Config, spec: EnvSpec) -> dict[str, Any]:
     fitting = min(10**6, int(DEFAULT_BUFFER_BYTES / row_bytes(spec)))
     exponents = ("policy.priority_prob_alpha", "policy.priority_prob_beta")
     tuned = any(value_of(config, key) != OPTIONS[key].default for key in exponents)
+    least_std, most_std = policy.model.min_std, policy.model.max_std
+    if most_std is not None and most_std < least_std:
+        raise InputError(f"policy.model.max_std must be at least its min_std, {least_std}")
+    # Noise on every joint adds up: a body that it throws over learns to lie still.
+    joints = sum(slot.width for slot in spec.slots if not slot.factors)
     return {
+        "policy.model.max_std": max(2 * least_std, JOINT_NOISE / math.sqrt(joints or 1)),
         "policy.use_priority": tuned or not spec.any_discrete,
         "policy.policy_lr_scale": 1.0 if spec.any_discrete else 0.2,
         "policy.model.num_of_sampled_actions": candidates,

@@ -4,6 +4,7 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="lasertag:1v1"),
+    policy=dict(discount_factor=0.97),
     league=dict(opponents="pfsp"),
     curriculum=dict(type="level_replay", tasks=dict(map_seed=dict(low=0, high=10**9))),
     eval=dict(episodes=20),

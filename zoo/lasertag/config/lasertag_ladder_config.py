@@ -4,6 +4,7 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="lasertag:1v1"),
+    policy=dict(discount_factor=0.97),
     league=dict(opponents="ladder", scripted=["noop", "retreat", "random"], stop_pool_size=5),
     curriculum=dict(type="random", tasks=dict(map_seed=dict(low=0, high=10**9))),
     eval=dict(episodes=20),

@@ -4,7 +4,8 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="mamujoco:Ant-4x2", observe="state"),
-    policy=dict(multi_agent=True),
+    policy=dict(multi_agent=True, model=dict(hidden_size=96, latent_state_dim=48)),
+    eval=dict(every_env_steps=50_000),
     max_env_step=500_000,
 )
 create_config = EasyDict(policy=dict(type="sampled_efficientzero"))

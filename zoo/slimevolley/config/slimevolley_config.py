@@ -4,6 +4,7 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="slimevolley:1v1", kwargs=dict(repeat=3)),
+    policy=dict(discount_factor=0.98),
     league=dict(opponents="self", evaluate_against=["builtin"]),
     max_env_step=5_000_000,
 )

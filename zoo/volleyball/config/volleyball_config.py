@@ -4,6 +4,7 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="volleyball:2v2"),
+    policy=dict(discount_factor=0.98),
     league=dict(opponents="best", score_threshold=0.2, promotion_episodes=200),
     curriculum=dict(
         type="staged",
