@@ -26,6 +26,7 @@ class Method:
 class Task:
     label: str
     target: str  # a config script or an environment
+    published: str = ""  # the best return that others report at a million env steps
     methods: tuple[str, ...] = (CONTROL, "mappo")
     env_steps: int | None = None  # None: the script's own
 
@@ -41,28 +42,48 @@ class Curve:
     returns: np.ndarray
 
 
+_STEADY_RATE = {"policy.lr_decay_env_steps": None}  # the scripts decay it over their own steps
 METHODS = {
     CONTROL: Method("planner", {}),
-    "mappo": Method("MAPPO", {"policy.type": "mappo", "eval.every_env_steps": 100_000}, True),
+    "mappo": Method(
+        "MAPPO", {"policy.type": "mappo", "eval.every_env_steps": 100_000} | _STEADY_RATE, True
+    ),
     "independent": Method(
         "strictly independent",
-        {"env.observe": "local", "policy.teammates": "ignore", "max_env_step": 1_000_000},
+        {
+            "env.observe": "local",
+            "policy.teammates": "ignore",
+            "max_env_step": 1_000_000,
+            "policy.lr_decay_env_steps": 1_000_000,
+        },
     ),
     "no_reanalysis": Method("no reanalysis", {"policy.reanalyze_ratio": 0}),
     "no_search": Method("acting without search", {"policy.collect_with_pure_policy": True}),
-    "published": Method("`published` preset", {"preset": "published"}, True),
+    "published": Method("`published` preset", {"preset": "published"} | _STEADY_RATE, True),
     "one_agent": Method(
         "one agent", {"env.env_id": "mamujoco:Hopper", "policy.multi_agent": False}
     ),
 }
 _BODY = "zoo/multiagent_mujoco/config/{}_sez_ma_config.py"
-TASKS = {
-    "hopper": Task("Hopper 3x1", _BODY.format("hopper"), tuple(METHODS)),
-    "halfcheetah": Task("HalfCheetah 2x3", _BODY.format("halfcheetah_2x3")),
-    "walker2d": Task("Walker2d 2x3", _BODY.format("walker2d")),
-    "ant": Task("Ant 4x2", _BODY.format("ant_4x2")),
-    "lunarlander": Task("LunarLanderContinuous", "configs/lunarlander_cont_sez_config.py"),
+TUNED = {
+    "hopper": Task("Hopper 3x1", _BODY.format("hopper"), "2,200", tuple(METHODS)),
+    "halfcheetah": Task("HalfCheetah 2x3", _BODY.format("halfcheetah_2x3"), "6,370"),
+    "walker2d": Task("Walker2d 2x3", _BODY.format("walker2d"), "2,700"),
+    "ant": Task("Ant 4x2", _BODY.format("ant_4x2"), "4,766"),
+    "lunarlander": Task("LunarLanderContinuous", "configs/lunarlander_cont_sez_config.py", "170"),
 }
+UNTUNED = {
+    name: Task(target, target, methods=(CONTROL,), env_steps=env_steps)
+    for name, target, env_steps in [
+        ("pendulum", "Pendulum-v1", 40_000),
+        ("acrobot", "Acrobot-v1", 100_000),
+        ("double_pendulum", "InvertedDoublePendulum-v5", 100_000),
+        ("reacher", "mamujoco:Reacher-2x1", 100_000),
+        ("swimmer", "mamujoco:Swimmer-2x1", 200_000),
+        ("simple_spread", "mpe2.simple_spread_v4:parallel_env", 200_000),
+    ]
+}
+TASKS = TUNED | UNTUNED
 
 
 def write_curve(path: Path, facts: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> None:

@@ -4,7 +4,11 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="mamujoco:Ant-4x2", observe="state"),
-    policy=dict(multi_agent=True, model=dict(hidden_size=96, latent_state_dim=48)),
+    policy=dict(
+        multi_agent=True,
+        lr_decay_env_steps=500_000,
+        model=dict(hidden_size=96, latent_state_dim=48),
+    ),
     eval=dict(every_env_steps=50_000),
     max_env_step=500_000,
 )
