@@ -10,6 +10,7 @@ from gymnasium import spaces
 
 from lzero_ma.buffer.targets import Targets
 from lzero_ma.config.resolve import resolve
+from lzero_ma.errors import InputError
 from lzero_ma.model.features import Inputs
 from lzero_ma.policy.losses import make_batches
 from lzero_ma.training.setup import prepare
@@ -53,6 +54,30 @@ def test_defaults_that_go_by_the_kind_of_action(env, options, expected):
     policy = prepare(env, options).config.policy
     exploration = (policy.random_env_steps, policy.opening_env_steps, policy.random_action_share)
     assert (*exploration, policy.use_priority, policy.policy_lr_scale) == expected
+
+
+@pytest.mark.parametrize(
+    ("joints", "options", "expected"),
+    [
+        (1, {}, 0.6),
+        (4, {}, 0.3),
+        (36, {}, 0.2),
+        (4, {"policy.model.min_std": 0.4}, 0.8),
+        (4, {"policy.model.max_std": 0.15}, 0.15),
+    ],
+)
+def test_the_widest_policy_narrows_with_the_joint_action(joints, options, expected):
+    setup = setup_of(lambda: toys.OneShot(toys.box(1), toys.box(joints)), options)
+    model = setup.build_policy().models[0]
+    with torch.no_grad():
+        model.policy.layers()[-1][1].fill_(50.0)
+        deviation = model.initial_inference(torch.zeros(1, model.latent_size)).policy[:, 1]
+    assert deviation[0].tolist() == pytest.approx([expected] * joints)
+
+
+def test_a_greatest_deviation_below_the_least_is_refused():
+    with pytest.raises(InputError, match=r"max_std must be at least its min_std, 0\.1"):
+        setup_of(toys.Bandit, {"policy.model.max_std": 0.05})
 
 
 def test_the_opening_cuts_a_falling_share_of_episodes_and_scores_none_of_them(tmp_path):
