@@ -6,6 +6,7 @@ try:
     from ._core import (
         MEAN_LIMIT,
         RAW_ACTION_LIMIT,
+        WIDENING,
         Forest,
         Mlp,
         Network,
@@ -23,6 +24,7 @@ except ImportError as error:
 __all__ = [
     "MEAN_LIMIT",
     "RAW_ACTION_LIMIT",
+    "WIDENING",
     "Forest",
     "Mlp",
     "Network",

@@ -11,6 +11,7 @@ _Results = tuple[_Array, _Array, _Array, _Array]
 
 RAW_ACTION_LIMIT: float
 MEAN_LIMIT: float
+WIDENING: float
 
 class _Slot(Protocol):
     @property

@@ -16,7 +16,7 @@ from libcpp.vector cimport vector
 
 cdef extern from "network.hpp" namespace "ctree" nogil:
     const double kRawActionLimit
-    const float kMeanLimit
+    const float kMeanLimit, kWidening
 
     cdef cppclass ActionLayout:
         int width, max_slot_width, max_dimensions
@@ -102,6 +102,7 @@ cdef extern from "network.hpp" namespace "ctree" nogil:
 
 RAW_ACTION_LIMIT = kRawActionLimit
 MEAN_LIMIT = kMeanLimit
+WIDENING = kWidening
 
 
 cdef object checked(str name, values, dtype, tuple shape):

@@ -1,6 +1,7 @@
 #include "network.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <stdexcept>
 
 namespace ctree {
@@ -76,8 +77,10 @@ void Inference::decode_policy(const float* outputs, float* policy) {
   const float span = network_.max_deviation - network_.min_deviation;
   for (const Slot& slot : layout_.slots) {
     for (int i = slot.offset; i < slot.offset + slot.width; ++i) {
-      if (slot.continuous()) policy[i] = kMeanLimit * (2 * row_[i] - 1);
-      policy[width + i] = network_.min_deviation + span * row_[width + i];
+      const float mean = kMeanLimit * (2 * row_[i] - 1);
+      if (slot.continuous()) policy[i] = mean;
+      const float widening = kWidening * std::max(0.0f, std::abs(mean) - 1);
+      policy[width + i] = network_.min_deviation + (span + widening) * row_[width + i];
     }
   }
 }

@@ -12,6 +12,9 @@ namespace ctree {
 
 // A policy's mean is softly bounded to this, before the squash.
 constexpr float kMeanLimit = 3;
+// Past a mean of 1, the greatest deviation grows at this slope: the squash flattens there, and would
+// otherwise leave an action with no noise.
+constexpr float kWidening = 0.8f;
 
 struct Network {
   // (latent, action) -> (latent change, continuation logit, reward logits unless `lstm` is set)

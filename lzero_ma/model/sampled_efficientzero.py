@@ -117,9 +117,10 @@ class SampledEfficientZeroModel(nn.Module):
             return outputs, torch.zeros_like(outputs)
         location, spread = outputs.chunk(2, 1)
         mean = ctree.MEAN_LIMIT * torch.tanh(location / ctree.MEAN_LIMIT)
+        span = self._most_std - self._least_std + ctree.WIDENING * (mean.detach().abs() - 1).relu()
         return (
             mean if self._all_continuous else torch.where(self.continuous, mean, location),
-            self._least_std + (self._most_std - self._least_std) * torch.sigmoid(spread),
+            self._least_std + span * torch.sigmoid(spread),
         )
 
     def initial_inference(self, latent: Tensor) -> Prediction:
