@@ -43,8 +43,8 @@ class ModelConfig:
     )
     max_std: float | None = option(
         None,
-        "Greatest such deviation. None: 0.6 over the root of the number of continuous actions of "
-        "all agents together, and at least twice `min_std`.",
+        "Greatest such deviation, away from the ends of the Box. None: 1.7 over the number of "
+        "continuous actions of all agents together, and at least twice `min_std`.",
         1e-3,
         10,
         when=PLANNER,

@@ -21,7 +21,7 @@ from lzero_ma.policy.sampled_efficientzero import ModelClass, SampledEfficientZe
 from lzero_ma.seeding import generator, torch_seeded
 
 DEFAULT_BUFFER_BYTES = 4e9
-JOINT_NOISE = 0.6  # the greatest length of the noise on a joint action
+JOINT_NOISE = 1.7  # the greatest sum of the deviations of a joint action's entries
 
 
 def complete(config: Config, spec: EnvSpec) -> Config:
@@ -69,7 +69,7 @@ def _planner_defaults(config: Config, spec: EnvSpec) -> dict[str, Any]:
     # Noise on every joint adds up: a body that it throws over learns to lie still.
     joints = sum(slot.width for slot in spec.slots if not slot.factors)
     return {
-        "policy.model.max_std": max(2 * least_std, JOINT_NOISE / math.sqrt(joints or 1)),
+        "policy.model.max_std": max(2 * least_std, JOINT_NOISE / (joints or 1)),
         "policy.use_priority": tuned or not spec.any_discrete,
         "policy.policy_lr_scale": 1.0 if spec.any_discrete else 0.2,
         "policy.model.num_of_sampled_actions": candidates,

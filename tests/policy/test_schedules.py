@@ -57,20 +57,22 @@ def test_defaults_that_go_by_the_kind_of_action(env, options, expected):
 
 
 @pytest.mark.parametrize(
-    ("joints", "options", "expected"),
+    ("joints", "options", "mean", "expected"),
     [
-        (1, {}, 0.6),
-        (4, {}, 0.3),
-        (36, {}, 0.2),
-        (4, {"policy.model.min_std": 0.4}, 0.8),
-        (4, {"policy.model.max_std": 0.15}, 0.15),
+        (1, {}, 0, 1.7),
+        (4, {}, 0.9, 0.425),
+        (36, {}, 0, 0.2),
+        (36, {}, -2, 1.0),
+        (4, {"policy.model.min_std": 0.4}, 0, 0.8),
+        (4, {"policy.model.max_std": 0.15}, 0, 0.15),
     ],
 )
-def test_the_widest_policy_narrows_with_the_joint_action(joints, options, expected):
+def test_the_greatest_deviation_goes_by_the_joints_and_the_mean(joints, options, mean, expected):
     setup = setup_of(lambda: toys.OneShot(toys.box(1), toys.box(joints)), options)
     model = setup.build_policy().models[0]
     with torch.no_grad():
-        model.policy.layers()[-1][1].fill_(50.0)
+        outputs = [3 * np.arctanh(mean / 3)] * joints + [50.0] * joints
+        model.policy.layers()[-1][1].copy_(torch.tensor(outputs))
         deviation = model.initial_inference(torch.zeros(1, model.latent_size)).policy[:, 1]
     assert deviation[0].tolist() == pytest.approx([expected] * joints)
 
