@@ -1,0 +1,40 @@
+"""Run folders and policy files as releases wrote them."""
+
+import json
+import shutil
+
+import pytest
+
+from lzero_ma.policy.snapshot import Snapshot
+from tests.formats.keep import HERE, RUNS, STEPS, answers
+from tests.helpers import cli, rows_of, train
+
+
+@pytest.fixture(params=sorted(HERE.glob("*.zip")), ids=lambda path: path.stem)
+def kept(request, tmp_path):
+    shutil.unpack_archive(request.param, tmp_path)
+    return tmp_path / "run", *RUNS[request.param.stem.split("-")[0]]
+
+
+def test_todays_format_is_kept(tmp_path):
+    train("Pendulum-v1", tmp_path, 40)
+    version = json.loads((tmp_path / "config.json").read_text())["format_version"]
+    assert all((HERE / f"{name}-{version}.zip").exists() for name in RUNS)
+
+
+def test_its_policy_gives_the_same_answers(kept):
+    run, env, _ = kept
+    expected = json.loads((run.parent / "answers.json").read_text())
+    assert answers(run / "policy.safetensors", env()) == pytest.approx(expected, abs=1e-4)
+    assert all(Snapshot.load(path).build() for path in run.rglob("*.safetensors"))
+
+
+def test_it_resumes_and_is_reported(kept, capsys):
+    run, env, options = kept
+    before = rows_of(run)
+    train(env, run, STEPS + 120, options)
+    after = rows_of(run)
+    assert after[: len(before)] == before
+    assert after[-1]["env_step"] == STEPS + 120
+    assert after[-1]["train_iter"] > before[-1]["train_iter"]
+    assert cli(capsys, "report", run, "--out", run.parent / "report")[0] == 0
