@@ -37,7 +37,7 @@ def outcome(folder: Path) -> tuple[list[bytes], list[dict[str, object]]]:
 def kills(work: Path) -> None:
     """With a checkpoint in every round, so that many of the kills fall inside one."""
     steps, options = (
-        30_000,
+        60_000,
         ["eval.every_env_steps=2000", "eval.episodes=2", "log.every_env_steps=400"],
     )
     random, mid_write = np.random.default_rng(0), 0
