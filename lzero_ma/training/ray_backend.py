@@ -2,12 +2,14 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -27,6 +29,17 @@ _OBJECT_STORE_BYTES = 200 * 2**20
 log = logging.getLogger("lzero_ma")
 
 
+@contextmanager
+def _keeping_sigterm() -> Iterator[None]:
+    """Ray puts in a handler of its own, which would exit without saving, and leaves none."""
+    handler = signal.getsignal(signal.SIGTERM)
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+
+
 class RayBackend(Backend):
     shares_files = False
 
@@ -38,8 +51,9 @@ class RayBackend(Backend):
                 raise InputError("workers.backend=ray needs: pip install 'lzero-ma[ray]'") from None
             self.ray: Any = ray
             if not ray.is_initialized():  # otherwise the caller has chosen a cluster
-                self._start(config) if config.address is None else self._join(config.address)
-                self._stack.callback(ray.shutdown)
+                with _keeping_sigterm():
+                    self._start(config) if config.address is None else self._join(config.address)
+                self._stack.callback(_keeping_sigterm()(ray.shutdown))
             self._stack = self._stack.pop_all()
         self.needed = 1
 

@@ -71,6 +71,16 @@ def test_a_signal_to_every_process_saves_and_exits(number, whole, tmp_path):
     finish_and_compare(tmp_path, whole)
 
 
+@pytest.mark.xdist_group("ray")
+def test_sigterm_saves_on_ray_too_although_ray_brings_a_handler(tmp_path):
+    process = start(tmp_path, "--set", "workers.count=1", "--set", "workers.backend=ray")
+    wait_for(lambda: steps_logged(tmp_path) >= 240, process)
+    process.terminate()
+    _, errors = process.communicate(timeout=60)
+    assert process.returncode == 128 + signal.SIGTERM and "saved at env step" in errors
+    assert STEPS > final_state(tmp_path)["env_step"] == steps_logged(tmp_path) >= 240
+
+
 def test_kills_at_random_moments_lose_nothing(whole, tmp_path):
     """benchmarks/endurance.py does this twenty times."""
     random = np.random.default_rng(0)

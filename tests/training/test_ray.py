@@ -1,5 +1,6 @@
 """Real Ray, on loopback: its own, and a cluster of two nodes that the tests start."""
 
+import signal
 import socket
 import sys
 from contextlib import closing, suppress
@@ -29,6 +30,7 @@ def local(tmp_path_factory):
 
 def test_without_an_address_it_starts_ray_on_loopback_and_gives_locals_weights(local, tmp_path):
     options = OPTIONS | {"workers.backend": "ray", "workers.count": 1}
+    handler = signal.getsignal(signal.SIGTERM)
     with closing(open_run(setup_of(toys.Duel, options | {"max_env_step": 480}), tmp_path)) as run:
         while not run.finished:
             run.step()
@@ -41,6 +43,7 @@ def test_without_an_address_it_starts_ray_on_loopback_and_gives_locals_weights(l
         }
         assert ray.cluster_resources()["object_store_memory"] <= 2**28
     assert listening == {"127.0.0.1"} and not ray.is_initialized()
+    assert signal.getsignal(signal.SIGTERM) == handler
     assert_same_run(tmp_path, local)
 
 
