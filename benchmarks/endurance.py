@@ -34,24 +34,31 @@ def outcome(folder: Path) -> tuple[list[bytes], list[dict[str, object]]]:
     return [array.tobytes() for array in state["learner"]["policy"].values()], rows
 
 
+def logged(folder: Path) -> int:
+    rows = read_rows(folder) if (folder / "metrics.jsonl").exists() else []
+    return rows[-1]["env_step"] if rows else 0
+
+
 def kills(work: Path) -> None:
-    """With a checkpoint in every round, so that many of the kills fall inside one."""
-    steps, options = (
-        60_000,
-        ["eval.every_env_steps=2000", "eval.episodes=2", "log.every_env_steps=400"],
-    )
-    random, mid_write = np.random.default_rng(0), 0
-    for _ in range(20):
-        process = start(work / "killed", steps, *options, "log.checkpoint_minutes=0")
-        time.sleep(random.uniform(2, 10))
+    """With a checkpoint in every round, so that some of the kills fall inside one."""
+    options = ["eval.every_env_steps=2000", "eval.episodes=2", "log.every_env_steps=400"]
+    random, mid_write, start_up = np.random.default_rng(0), 0, 0.0
+    for number in range(1, 21):
+        before, began = logged(work / "killed"), time.monotonic()
+        process = start(work / "killed", 10**6, *options, "log.checkpoint_minutes=0")
+        if number % 5:
+            while process.poll() is None and logged(work / "killed") <= before:
+                time.sleep(0.1)
+            start_up = time.monotonic() - began
+        time.sleep(random.uniform(0, 3 if number % 5 else start_up))  # a fifth: while resuming
         if process.poll() is not None:
-            sys.exit("the run ended before its twentieth kill")
+            sys.exit(f"the run ended before kill {number}")
         process.kill()
         process.wait()
         mid_write += bool(list(work.rglob("*.partial")))
-    reached = read_rows(work / "killed")[-1]["env_step"]
+    reached = logged(work / "killed")
     for name in ("killed", "whole"):
-        start(work / name, steps, *options).wait()
+        start(work / name, reached + 4000, *options).wait()
     same = outcome(work / "killed") == outcome(work / "whole")
     print(
         f"20 kills over {reached:,} env steps, {mid_write} inside a write; "
@@ -65,9 +72,8 @@ def memory(work: Path) -> None:
     options = ["policy.replay_buffer_size=100000", "policy.replay_ratio=0.01"]
     process, mark = start(work, 1_000_000, *options), 100_000
     while mark <= 1_000_000 and process.poll() is None:
-        time.sleep(0.2)
-        rows = read_rows(work) if (work / "metrics.jsonl").exists() else []
-        if rows and rows[-1]["env_step"] >= mark:
+        time.sleep(0.5)
+        if logged(work) >= mark:
             family = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
             print(
                 f"{mark:>9,} env steps: {sum(p.memory_info().rss for p in family) / 1e6:,.0f} MB",

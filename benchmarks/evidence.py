@@ -17,7 +17,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from results import CONTROL, METHODS, RESULTS, ROOT, TASKS, read_method, write_curve
+from results import CONTROL, METHODS, RESULTS, ROOT, TASKS, on_cpu, read_method, write_curve
 
 from lzero_ma.training.metrics import read_rows
 
@@ -26,8 +26,8 @@ def arguments_for(task: str, method: str, seed: int) -> list[str]:
     options = {"workers.count": 0, **METHODS[method].options}
     arguments = ["train", TASKS[task].target, "--seed", str(seed), "--device", "cpu"]
     if METHODS[method].equal_minutes:
-        if not (control := read_method(task, CONTROL)):
-            sys.exit(f"{task}/{method} gets the minutes of {task}/{CONTROL}: run that first")
+        if not (control := on_cpu(read_method(task, CONTROL), provenance()["cpu"])):
+            sys.exit(f"{task}/{method} gets the minutes of {task}/{CONTROL} on this CPU: run that")
         minutes = math.ceil(statistics.median(curve.minutes[-1] for curve in control))
         options |= {"max_env_step": 10**9, "max_minutes": minutes}
     elif TASKS[task].env_steps:

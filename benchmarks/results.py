@@ -110,3 +110,8 @@ def read_method(task: str, method: str) -> list[Curve]:
         )
         curves.append(Curve(int(path.stem.removeprefix("seed")), facts, *map(np.array, columns)))
     return sorted(curves, key=lambda curve: curve.seed)
+
+
+def on_cpu(curves: list[Curve], cpu: str) -> list[Curve]:
+    """Minutes can be compared only between runs on one kind of processor."""
+    return [curve for curve in curves if curve.facts["cpu"] == cpu]
