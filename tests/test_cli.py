@@ -3,11 +3,16 @@ import subprocess
 import sys
 from dataclasses import replace as with_fields
 
+import gymnasium
 import imageio.v2 as imageio
+import mujoco
 import pytest
 
+from lzero_ma.analysis.video import follow_the_body
 from lzero_ma.config.resolve import replace
+from lzero_ma.envs.adapters import adapt
 from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.zoo.multiagent_mujoco.envs import make as make_body
 from tests import toys
 from tests.helpers import QUICK_FLAGS, ROOT, cli, cli_json, rows_of, train
 
@@ -91,6 +96,24 @@ def test_mujoco_renders_without_a_display_or_says_what_to_install(tmp_path, caps
     train("mamujoco:Hopper-3x1", tmp_path, 40, {"env.max_episode_steps": 6})
     status, _, errors = cli(capsys, "eval", tmp_path, "--video", tmp_path / "hop.gif")
     assert "libosmesa6" in errors if status else imageio.imread(tmp_path / "hop.gif").std() > 5
+
+
+@pytest.mark.parametrize(
+    ("make", "name", "follows"),
+    [
+        (gymnasium.make, "Walker2d-v5", True),
+        (make_body, "Hopper-3x1", True),
+        (make_body, "ManySegmentSwimmer-2x1", True),
+        (gymnasium.make, "Reacher-v5", False),  # it stays in place, and has no such camera
+    ],
+)
+def test_a_videos_camera_moves_with_the_body(make, name, follows):
+    env = adapt(make(name))
+    follow_the_body(env)
+    renderer = env.attribute("mujoco_renderer")
+    assert (renderer.camera_id != -1) == follows
+    if follows:
+        assert renderer.model.cam_mode[renderer.camera_id] == mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM
 
 
 def test_a_rendering_failure_never_ends_a_run(tmp_path, caplog):

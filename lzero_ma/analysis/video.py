@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from lzero_ma.envs.adapters import Adapter
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.files import replace_bytes
 from lzero_ma.policy.player import Manner
@@ -72,6 +73,15 @@ def _render_settings() -> list[dict[str, str]]:
     return [quiet | {"MUJOCO_GL": backend} for backend in backends]
 
 
+def follow_the_body(env: Adapter) -> None:
+    """Gymnasium's default MuJoCo camera stands still, and a running body leaves it at once."""
+    renderer = env.attribute("mujoco_renderer")
+    if renderer is not None and renderer.camera_id == -1:
+        import mujoco
+
+        renderer.camera_id = mujoco.mj_name2id(renderer.model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
+
+
 def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
     import imageio
 
@@ -83,6 +93,8 @@ def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
         raise InputError(f'a video needs the argument render_mode="rgb_array": {error}') from None
     arena.begin(0, match)
     env = arena.envs.envs[0]
+    if not any("camera" in name for name in source.kwargs):
+        follow_the_body(env)
     rate = (env.attribute("metadata") or {}).get("render_fps") or _FRAME_RATE
     stride = int(np.ceil(rate / _FRAME_RATE))
     timing = (

@@ -36,6 +36,7 @@ class MaMuJoCo(ParallelEnv):
         self._body = self._upstream.single_agent_env
         self.metadata = {**self._body.metadata, "name": name}
         self.render_mode = self._body.render_mode
+        self.mujoco_renderer = self._body.unwrapped.mujoco_renderer
         self.possible_agents = list(self._upstream.possible_agents)
         self.teams = [self.possible_agents]
         self.agents: list[str] = []
