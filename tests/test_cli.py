@@ -87,6 +87,7 @@ def test_video(suffix, drift, tmp_path, capsys):
     assert cli(capsys, "eval", drift, "--video", path)[0] == 0
     with imageio.get_reader(path) as reader:
         assert [frame.mean() for frame in reader] == pytest.approx(range(0, 240, 10), abs=3)
+        assert reader.get_data(0).shape[:2] == (32, 34)  # an odd side is padded, none stretched
     assert "end in .gif or .mp4" in cli(capsys, "eval", drift, "--video", "video.avi")[2]
 
 

@@ -83,7 +83,7 @@ class Drift(gymnasium.Env):
         return self.point.astype(np.float32), -distance, False, self.time == self.length, {}
 
     def render(self):
-        return np.full((32, 32, 3), 10 * self.time % 256, np.uint8)
+        return np.full((31, 34, 3), 10 * self.time % 256, np.uint8)
 
 
 class OneShot(gymnasium.Env):

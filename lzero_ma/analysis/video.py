@@ -82,6 +82,12 @@ def follow_the_body(env: Adapter) -> None:
         renderer.camera_id = mujoco.mj_name2id(renderer.model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
 
 
+def _with_even_sides(frame: np.ndarray) -> np.ndarray:
+    """[H, W, ...]. H.264 needs them, and would otherwise have the picture stretched."""
+    padding = [(0, size % 2 if axis < 2 else 0) for axis, size in enumerate(frame.shape)]
+    return np.pad(frame, padding, "edge")
+
+
 def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
     import imageio
 
@@ -100,7 +106,7 @@ def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
     timing = (
         {"duration": 1000 * stride / rate, "loop": 0}
         if suffix == ".gif"
-        else {"fps": rate / stride}
+        else {"fps": rate / stride, "macro_block_size": 2}
     )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / f"video{suffix}"
@@ -109,7 +115,7 @@ def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
                 if step % stride == 0:
                     if (frame := env.env.render()) is None:
                         raise InputError("the environment's render() gave no picture")
-                    writer.append_data(np.asarray(frame))
+                    writer.append_data(_with_even_sides(np.asarray(frame)))
                 if arena.matches[0] is None:
                     break
                 arena.step(arena.decide(lambda name: (station.player(name), manner)))

@@ -42,10 +42,12 @@ class EnvSource:
     def make(self, **more_kwargs: Any) -> Adapter:
         try:
             env = self.factory(**{**self.kwargs, **more_kwargs})
-        except (ImportError, gymnasium.error.Error) as error:
-            raise InputError(f"cannot make {self.name}: {error}") from error
-        except TypeError as error:
-            if "argument" not in str(error):
+        except Exception as error:
+            # PettingZoo wraps a failed import in an error of its own.
+            unimported = any(isinstance(one, ImportError) for one in (error, error.__cause__))
+            if unimported or isinstance(error, gymnasium.error.Error):
+                raise InputError(f"cannot make {self.name}: {error}") from error
+            if not (isinstance(error, TypeError) and "argument" in str(error)):
                 raise
             raise InputError(f"cannot make {self.name} with these env.kwargs: {error}") from error
         return adapt(env)

@@ -88,16 +88,28 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
+def _never_started(folder: Path) -> bool:
+    """As after a logger that would not start: there is nothing to lose."""
+    return all(
+        path.name in (CONFIG_FILE, "log") or (path.is_file() and not path.stat().st_size)
+        for path in folder.iterdir()
+    )
+
+
 def _check_same_run(folder: Path, config: Config, spec: EnvSpec) -> None:
     header = read_header(folder)
+    if _never_started(folder):
+        return
     old, new = to_flat(header["options"]), to_flat(config)
     changed = [key for key in OPTIONS if old[key] != new[key] and not OPTIONS[key].free]
-    if changed:
+    # Some defaults follow the spaces; other spaces are then the cause to name.
+    same_spec = header["spec"].to_json() == spec.to_json()
+    if changed and (same_spec or any(key.startswith("env.") for key in changed)):
         lines = [f"  {key}: {brief(old[key])} there, {brief(new[key])} now" for key in changed]
         raise InputError(
             f"{folder} holds a run with other options. Use them to resume it, or use another "
             "folder:\n" + "\n".join(lines)
         )
-    if header["spec"].to_json() != spec.to_json():
+    if not same_spec:
         cause = header["spec"].difference(spec) or "its teams, state or masks differ"
         raise InputError(f"{folder} holds a run in another environment: {cause}")

@@ -81,6 +81,10 @@ def test_an_environment_may_reuse_its_observation_array():
     assert joined(setup_of(Reusing)).observation[:7, 0, 0].tolist() == [0, 1, 2, 3, 4, 5, 0]
 
 
+def needs_a_package():
+    raise RuntimeError("install more") from ModuleNotFoundError("pygame")
+
+
 class OldApi(toys.Steady):
     def reset(self, *, seed=None, options=None):
         return np.zeros(1)
@@ -95,6 +99,7 @@ class OldApi(toys.Steady):
         ("tests.toys:Drfit", "did you mean 'Drift'"),
         (dict, "got a dict"),
         (toys.Drift(), "a function that makes"),
+        (needs_a_package, "cannot make .*install more"),
         (OldApi, r"reset\(\) must return \(observation, info\)"),
     ],
 )

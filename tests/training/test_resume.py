@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from contextlib import closing
 from functools import partial
 
@@ -69,6 +70,16 @@ def test_a_higher_limit_extends_a_finished_run_and_the_same_one_changes_nothing(
         json.loads((tmp_path / "parts" / "config.json").read_text())["options"]["max_env_step"]
         == 480
     )
+
+
+def test_a_run_that_never_started_gives_way_to_other_options(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", None)
+    with pytest.raises(InputError, match="needs the extra"):
+        train(toys.Drift, tmp_path / "again", 80, {"policy.batch_size": 7, "log.wandb": True})
+    assert (tmp_path / "again" / "config.json").exists()
+    for name in ("again", "new"):
+        train(toys.Drift, tmp_path / name, 80)
+    assert_same_run(tmp_path / "again", tmp_path / "new")
 
 
 def test_other_changes_are_refused_with_the_difference_and_touch_nothing(tmp_path):
