@@ -57,6 +57,13 @@ def test_generated_pages_are_current():
         assert (ROOT / "docs" / name).read_text() == text, "run python docs/generate.py"
 
 
+def test_the_results_page_shows_the_recorded_curves(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    text = runpy.run_path(str(ROOT / "benchmarks/results_page.py"))["page"]()
+    written = (ROOT / "docs/results.md").read_text("utf-8")
+    assert written == text, "run python benchmarks/results_page.py"
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", page.read_text()):

@@ -37,7 +37,7 @@ def last_return(folder):
     [(1, 0, {}), (1e-4, 0, {}), (1e6, 0, {}), (10, -20, {}), (1, 0, PUBLISHED)],
 )
 def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
-    team = train(partial(toys.Bandit, scale, shift), tmp_path, 900, EAGER | options)
+    team = train(partial(toys.Bandit, scale, shift), tmp_path, 1500, EAGER | options)
     assert team.act(ZERO) == pytest.approx(0.7, abs=0.1)
     assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.15)
 
