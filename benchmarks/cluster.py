@@ -57,7 +57,7 @@ def seconds(folder: Path, steps: int, backend: str) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description="What Ray costs beside local workers.")
-    parser.add_argument("--env-steps", type=int, default=150_000)
+    parser.add_argument("--env-steps", type=int, default=100_000)
     env_steps = parser.parse_args().env_steps
     with tempfile.TemporaryDirectory() as name:
         work = Path(name)
