@@ -26,7 +26,7 @@ class Method:
 class Task:
     label: str
     target: str  # a config script or an environment
-    published: str = ""  # the best return that others report at a million env steps
+    reference: str  # TUNED: the best published return at 1M env steps. UNTUNED: random play's.
     methods: tuple[str, ...] = (CONTROL, "mappo")
     env_steps: int | None = None  # None: the script's own
 
@@ -73,14 +73,14 @@ TUNED = {
     "lunarlander": Task("LunarLanderContinuous", "configs/lunarlander_cont_sez_config.py", "170"),
 }
 UNTUNED = {
-    name: Task(target, target, methods=(CONTROL,), env_steps=env_steps)
-    for name, target, env_steps in [
-        ("pendulum", "Pendulum-v1", 40_000),
-        ("acrobot", "Acrobot-v1", 100_000),
-        ("double_pendulum", "InvertedDoublePendulum-v5", 100_000),
-        ("reacher", "mamujoco:Reacher-2x1", 100_000),
-        ("swimmer", "mamujoco:Swimmer-2x1", 200_000),
-        ("simple_spread", "mpe2.simple_spread_v4:parallel_env", 200_000),
+    name: Task(target, target, random_play, (CONTROL,), env_steps)
+    for name, target, random_play, env_steps in [
+        ("pendulum", "Pendulum-v1", "-1,315", 40_000),
+        ("acrobot", "Acrobot-v1", "-500", 100_000),
+        ("double_pendulum", "InvertedDoublePendulum-v5", "39.4", 100_000),
+        ("reacher", "mamujoco:Reacher-2x1", "-43.7", 100_000),
+        ("swimmer", "mamujoco:Swimmer-2x1", "-5.03", 200_000),
+        ("simple_spread", "mpe2.simple_spread_v4:parallel_env", "-28.6", 200_000),
     ]
 }
 TASKS = TUNED | UNTUNED

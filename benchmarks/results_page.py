@@ -43,7 +43,7 @@ def page() -> str:
     planner, mappo = [], []
     for name, task in TUNED.items():
         ours, theirs = read_method(name, CONTROL), read_method(name, "mappo")
-        planner.append([task.label, steps(ours), minutes(ours), returns_at(ours), task.published])
+        planner.append([task.label, steps(ours), minutes(ours), returns_at(ours), task.reference])
         early = [returns_at(theirs, env_step) for env_step in (ours[0].env_step[-1], 10**6)]
         mappo.append([task.label, *early, returns_at(theirs), steps(theirs)])
     ablations = [
@@ -54,7 +54,7 @@ def page() -> str:
         for runs in [read_method("hopper", method)]
     ]
     untuned = [
-        [f"`{task.label}`", steps(runs), returns_at(runs)]
+        [f"`{task.label}`", steps(runs), returns_at(runs), task.reference]
         for name, task in UNTUNED.items()
         for runs in [read_method(name, CONTROL)]
     ]
@@ -64,7 +64,7 @@ def page() -> str:
         planner=table(["Task", *costs, "Return", "Best published at 1M"], planner),
         mappo=table(["Task", "At equal steps", "At 1M", "At equal minutes", "Its steps"], mappo),
         ablations=table(["Hopper 3x1", *costs, "At 200k", "At the end"], ablations),
-        untuned=table(["Environment", "Env steps", "Return"], untuned),
+        untuned=table(["Environment", "Env steps", "Return", "Random play"], untuned),
     )
 
 
