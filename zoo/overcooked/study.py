@@ -28,7 +28,7 @@ METHODS = {
 }
 # Env steps of a run, or of each member of a population.
 BUDGETS = {
-    "sampled_efficientzero": {"self_play": 200_000, "population": 100_000, "with_clone": 200_000},
+    "sampled_efficientzero": {"self_play": 200_000, "population": 100_000, "with_clone": 300_000},
     "mappo": {"self_play": 3_000_000, "population": 1_500_000, "with_clone": 3_000_000},
 }
 
