@@ -66,7 +66,12 @@ class PpoConfig:
     minibatches: int = option(4, "Updates in each pass.", 1, 10_000)
     clip: float = option(0.2, "Clip range of the probability ratio and the value.", 1e-3, 10)
     gae_lambda: float = option(0.95, "Lambda of the advantage estimate.", 0, 1)
-    entropy_weight: float = option(0.01, "Weight of the entropy bonus.", 0, 100)
+    entropy_weight: float | None = option(
+        None,
+        "Weight of the entropy bonus. None: 0 if all actions are continuous, otherwise 0.01.",
+        0,
+        100,
+    )
     initial_std: float = option(0.5, "First deviation of continuous actions.", 1e-3, 10)
     lstm: bool = option(False, "Give actor and critic an LSTM.")
     chunk_length: int = option(

@@ -45,6 +45,9 @@ def complete(config: Config, spec: EnvSpec) -> Config:
         if several and spec.api != "turns" and not spec.state_size:
             defaults["policy.model.frame_stack_num"] = 3
         defaults |= _planner_defaults(config, spec)
+    else:
+        # Actions are clipped, so a wider Gaussian earns the bonus at little cost and never narrows.
+        defaults["policy.ppo.entropy_weight"] = 0.01 if spec.any_discrete else 0.0
     return replace(config, {k: v for k, v in defaults.items() if value_of(config, k) is None})
 
 

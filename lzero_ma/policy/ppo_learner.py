@@ -144,8 +144,9 @@ class PpoLearner(Learner):
         }
         each["approximate_kl"] = (ratio - 1 - change).detach()
         means = {name: torch.dot(figure, weight.flatten()) for name, figure in each.items()}
+        bonus = (self.config.ppo.entropy_weight or 0) * means["policy_entropy"]
         losses = [
-            means["policy_loss"] - self.config.ppo.entropy_weight * means["policy_entropy"],
+            means["policy_loss"] - bonus,
             self.config.value_loss_weight * means["value_loss"],
         ]
         return losses, means

@@ -9,7 +9,7 @@ from typing import Any
 import filelock
 
 from lzero_ma.config.option import brief
-from lzero_ma.config.resolve import from_flat, to_flat
+from lzero_ma.config.resolve import from_flat, to_flat, unmet_condition
 from lzero_ma.config.schema import OPTIONS, Config
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
@@ -101,7 +101,9 @@ def _check_same_run(folder: Path, config: Config, spec: EnvSpec) -> None:
     if _never_started(folder):
         return
     old, new = to_flat(header["options"]), to_flat(config)
-    changed = [key for key in OPTIONS if old[key] != new[key] and not OPTIONS[key].free]
+    # An option without effect holds the default of whichever version wrote the run.
+    binding = (key for key in OPTIONS if not (OPTIONS[key].free or unmet_condition(config, key)))
+    changed = [key for key in binding if old[key] != new[key]]
     # Some defaults follow the spaces; other spaces are then the cause to name.
     same_spec = header["spec"].to_json() == spec.to_json()
     if changed and (same_spec or any(key.startswith("env.") for key in changed)):

@@ -57,6 +57,19 @@ def test_defaults_that_go_by_the_kind_of_action(env, options, expected):
 
 
 @pytest.mark.parametrize(
+    ("env", "options", "expected"),
+    [
+        (toys.Bandit, {}, 0),
+        (toys.OddCouple, {}, 0.01),
+        (toys.Bandit, {"policy.ppo.entropy_weight": 0.02}, 0.02),
+    ],
+)
+def test_only_discrete_actions_get_an_entropy_bonus_unasked(env, options, expected):
+    policy = prepare(env, {"policy.type": "ippo"} | options).config.policy
+    assert policy.ppo.entropy_weight == expected
+
+
+@pytest.mark.parametrize(
     ("joints", "options", "mean", "expected"),
     [
         (1, {}, 0, 1.7),
