@@ -43,11 +43,10 @@ class Curve:
 
 
 _STEADY_RATE = {"policy.lr_decay_env_steps": None}  # the scripts decay it over their own steps
+_MAPPO = {"policy.type": "mappo", "eval.every_env_steps": 100_000} | _STEADY_RATE
 METHODS = {
     CONTROL: Method("planner", {}),
-    "mappo": Method(
-        "MAPPO", {"policy.type": "mappo", "eval.every_env_steps": 100_000} | _STEADY_RATE, True
-    ),
+    "mappo": Method("MAPPO", _MAPPO, True),
     "independent": Method(
         "strictly independent",
         {
@@ -62,6 +61,9 @@ METHODS = {
     "published": Method("`published` preset", {"preset": "published"} | _STEADY_RATE, True),
     "one_agent": Method(
         "one agent", {"env.env_id": "mamujoco:Hopper", "policy.multi_agent": False}
+    ),
+    "mappo_discount": Method(
+        "MAPPO with the planner's discount", _MAPPO | {"policy.discount_factor": 0.997}
     ),
 }
 _BODY = "zoo/multiagent_mujoco/config/{}_sez_ma_config.py"
