@@ -63,8 +63,9 @@ METHODS = {
         "one agent", {"env.env_id": "mamujoco:Hopper", "policy.multi_agent": False}
     ),
     "mappo_discount": Method(
-        "MAPPO with the planner's discount", _MAPPO | {"policy.discount_factor": 0.997}
+        "MAPPO, the planner's discount of 0.997", _MAPPO | {"policy.discount_factor": 0.997}
     ),
+    "mappo_between": Method("MAPPO, discount 0.995", _MAPPO | {"policy.discount_factor": 0.995}),
 }
 _BODY = "zoo/multiagent_mujoco/config/{}_sez_ma_config.py"
 TUNED = {
