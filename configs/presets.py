@@ -68,3 +68,10 @@ PPO_DEFAULTS: dict[str, Any] = {
     "policy.model.hidden_size": 128,
     "policy.value_loss_weight": 1.0,
 }
+
+# Runs MAPPO from a planner's script, whose model sizes go back to their defaults.
+MAPPO_OVER_A_SCRIPT: dict[str, Any] = {
+    "policy.type": "mappo",
+    "policy.model.hidden_size": PPO_DEFAULTS["policy.model.hidden_size"],
+    "policy.model.latent_state_dim": 32,
+}

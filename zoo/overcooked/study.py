@@ -2,8 +2,8 @@
 
     python zoo/overcooked/study.py --layout cramped_room --seeds 0 1 2
 
-It clones a training partner and a human proxy from different people's trials, trains by self-play,
-as a population and beside the partner, and plays each with itself and with the proxy. Nothing
+It clones training partners and a human proxy from different people's trials, trains by self-play,
+as a population and beside the partners, and plays each with itself and with the proxy. Nothing
 trains with the proxy. The same command resumes.
 """
 
@@ -16,6 +16,7 @@ from typing import Any
 from lzero_ma.analysis.figures import panels
 from lzero_ma.analysis.tables import as_markdown
 from lzero_ma.cli import main as lzero_ma
+from lzero_ma.configs.presets import MAPPO_OVER_A_SCRIPT
 from lzero_ma.league.tournament import tournament
 from lzero_ma.zoo.overcooked.envs.kitchen import LAYOUTS
 from lzero_ma.zoo.overcooked.trials import write_trials
@@ -31,6 +32,14 @@ BUDGETS = {
     "sampled_efficientzero": {"self_play": 200_000, "population": 100_000, "with_clone": 300_000},
     "mappo": {"self_play": 3_000_000, "population": 1_500_000, "with_clone": 3_000_000},
 }
+# Clones of the same trials differ in their quirks, which the learner should not come to rely on.
+PARTNER_CLONES = 4
+# A noisy partner takes a larger model to predict, and breaks deadlocks by itself.
+PLANNER_BESIDE_CLONES = {
+    "policy.model.hidden_size": 160,
+    "policy.model.latent_state_dim": 64,
+    "policy.eval_temperature": 0.35,
+}
 
 
 def run(*arguments: Any, **options: Any) -> None:
@@ -41,21 +50,26 @@ def run(*arguments: Any, **options: Any) -> None:
         sys.exit(status)
 
 
-def clone_people(layout: str, half: str, folder: Path) -> Path:
+def clone_people(layout: str, half: str, folder: Path, seed: int = 0) -> Path:
     if not (folder / "policy.safetensors").exists():
         write_trials(layout, half, data := folder.with_suffix(".jsonl.gz"))
-        run("clone", data, "--env", f"overcooked:{layout}", "--run-dir", folder)
+        run("clone", data, "--env", f"overcooked:{layout}", "--run-dir", folder, "--seed", seed)
     return folder
 
 
-def options_of(method: str, steps: int, partner: Path) -> dict[str, Any]:
+def options_of(method: str, learner: str, steps: int, partners: list[Path]) -> dict[str, Any]:
     options: dict[str, Any] = {"max_env_step": steps, "policy.shaping_env_steps": steps // 2}
     options["eval.every_env_steps"] = steps // 10
+    if learner == "mappo":
+        options |= MAPPO_OVER_A_SCRIPT
     if method == "population":
         options["population"] = {"size": 3, "round_env_steps": steps // 10}
     if method == "with_clone":
         schedule = {"self_play_start": 0.5, "self_play_end": 0.0, "self_play_env_steps": steps // 4}
-        options["partners"] = {"players": [str(partner)], **schedule}
+        options["partners"] = {"players": list(map(str, partners)), **schedule}
+        options["policy.lr_decay_env_steps"] = steps
+        if learner == "sampled_efficientzero":
+            options |= PLANNER_BESIDE_CLONES
     return options
 
 
@@ -83,16 +97,16 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/overcooked"))
     arguments = parser.parse_args()
     layout, folder = arguments.layout, arguments.out / arguments.layout
-    partner, proxy = (
-        clone_people(layout, *pair)
-        for pair in (("train", folder / "partner"), ("test", folder / "proxy"))
-    )
+    partners = [
+        clone_people(layout, "train", folder / f"partner{seed}", seed)
+        for seed in range(PARTNER_CLONES)
+    ]
+    proxy = clone_people(layout, "test", folder / "proxy")
     folder, results = folder / arguments.learner, {}
     for method, label in METHODS.items():
-        options = {"env.env_id": f"overcooked:{layout}", "policy.type": arguments.learner}
-        options |= options_of(
-            method, max(10, int(arguments.budget * BUDGETS[arguments.learner][method])), partner
-        )
+        options = {"env.env_id": f"overcooked:{layout}"}
+        steps = max(10, int(arguments.budget * BUDGETS[arguments.learner][method]))
+        options |= options_of(method, arguments.learner, steps, partners)
         runs = [folder / method / f"seed{seed}" for seed in arguments.seeds]
         for seed, run_dir in zip(arguments.seeds, runs, strict=True):
             run("train", CONFIG, "--seed", seed, "--run-dir", run_dir, **options)
