@@ -8,7 +8,7 @@ import torch
 import lzero_ma
 from lzero_ma.policy.snapshot import Snapshot
 from tests import toys
-from tests.helpers import EAGER, ROOT, rows_of, setup_of, train
+from tests.helpers import EAGER, ROOT, assert_same_run, rows_of, setup_of, train
 from tests.policy.test_learning import PUBLISHED, Spot
 
 FEW_UPDATES = [{"policy.replay_ratio": 0.05}, {"policy.ppo.epochs": 1, "policy.ppo.minibatches": 1}]
@@ -23,6 +23,7 @@ CASES = [
     (env, {"eval.episodes": 1} | options | FEW_UPDATES["policy.type" in options])
     for env, options in CASES
 ]
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 PRETEND = """
 import sys
 from pathlib import Path
@@ -66,7 +67,20 @@ def test_auto_takes_a_gpu_for_large_models_only(env, options, expected, monkeypa
     assert setup_of(env, {"device": "auto"} | options).device.type == expected
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@needs_gpu
+@pytest.mark.parametrize(("env", "options"), CASES)
+def test_cuda_fits_as_the_cpu_does_and_resumes_exactly(env, options, tmp_path, caplog):
+    for name, stops in {"cpu": [160], "whole": [160], "resumed": [120, 160]}.items():
+        device = {"device": "cpu" if name == "cpu" else "cuda"}
+        for steps in stops:
+            train(env, tmp_path / name, steps, options | device)
+    assert "without a CUDA graph" not in caplog.text
+    there, here = (rows_of(tmp_path / name, "learn")[0] for name in ("whole", "cpu"))
+    assert there["value_loss"] == pytest.approx(here["value_loss"], rel=0.02)
+    assert_same_run(tmp_path / "whole", tmp_path / "resumed", kinds=())
+
+
+@needs_gpu
 def test_cuda_learns_with_its_graph_and_the_policy_loads_on_a_cpu(tmp_path, caplog):
     train(toys.Bandit, tmp_path, 900, EAGER | {"device": "cuda", "workers.count": 1})
     assert "without a CUDA graph" not in caplog.text
