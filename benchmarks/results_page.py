@@ -21,6 +21,8 @@ def returns_at(curves: list[Curve], env_step: float = np.inf) -> str:
     """The median, then every seed, of the last evaluation up to `env_step`."""
     if not curves:
         return "not run"
+    if min(curve.env_step[-1] for curve in curves) < env_step < np.inf:
+        return "ends earlier"
     found = [curve.returns[curve.env_step <= env_step][-1] for curve in curves]
     seeds = "; ".join(map(figure, found)) if len(found) > 1 else "one seed"
     return f"**{figure(median(found))}** ({seeds})"
