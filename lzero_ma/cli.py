@@ -11,7 +11,7 @@ from lzero_ma import commands
 from lzero_ma.config.script import read_configs
 from lzero_ma.errors import InputError, RunError
 
-__all__ = ["main", "train_script"]
+__all__ = ["train_script"]
 
 _ENV_HELP = "a Gymnasium id, mamujoco:Hopper-3x1 or package.module:factory"
 

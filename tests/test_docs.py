@@ -1,5 +1,6 @@
 """Runs each page's examples in order, with their budgets cut short."""
 
+import importlib
 import re
 import runpy
 import shlex
@@ -50,6 +51,23 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
             )
             status, _, errors = cli(capsys, *arguments)
             assert status == 0 or ("--video" in line and "libosmesa6" in errors), (line, errors)
+
+
+@pytest.mark.parametrize(
+    ("module", "names"),
+    [
+        ("lzero_ma", "train load_policy"),
+        ("lzero_ma.entry", "train load_policy train_muzero train_muzero_with_gym_env eval_muzero"),
+        ("lzero_ma.model", "SampledEfficientZeroModel"),
+        ("lzero_ma.cli", "train_script"),
+    ],
+)
+def test_exports_are_what_is_promised(module, names):
+    promised = (ROOT / "docs/architecture.md").read_text().partition("## What is promised")[2]
+    exporter = importlib.import_module(module)
+    assert sorted(exporter.__all__) == sorted(names.split())
+    for name in exporter.__all__:
+        assert callable(getattr(exporter, name)) and f"{name}`" in promised
 
 
 def test_generated_pages_are_current():

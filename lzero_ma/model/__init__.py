@@ -1,6 +1,5 @@
 """The networks. Subclass `SampledEfficientZeroModel` to bring your own."""
 
-from lzero_ma.model.multi_agent import MultiAgentSampledEfficientZeroModel
 from lzero_ma.model.sampled_efficientzero import SampledEfficientZeroModel
 
-__all__ = ["MultiAgentSampledEfficientZeroModel", "SampledEfficientZeroModel"]
+__all__ = ["SampledEfficientZeroModel"]

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from lzero_ma.ctree import Settings
-from lzero_ma.model import MultiAgentSampledEfficientZeroModel
 from lzero_ma.model.features import Inputs
 from lzero_ma.model.kinds import Kind, group_seats
+from lzero_ma.model.multi_agent import MultiAgentSampledEfficientZeroModel
 from lzero_ma.policy.sampled_efficientzero import ModelClass, SampledEfficientZeroPolicy
 from lzero_ma.search.tree_search import SearchResult
 

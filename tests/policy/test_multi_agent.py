@@ -3,7 +3,7 @@ import pytest
 
 from lzero_ma.buffer.game_buffer import GameBuffer
 from lzero_ma.buffer.multi_agent import MultiAgentGameBuffer
-from lzero_ma.model import MultiAgentSampledEfficientZeroModel
+from lzero_ma.model.multi_agent import MultiAgentSampledEfficientZeroModel
 from lzero_ma.policy.build import build_learner
 from lzero_ma.policy.snapshot import Snapshot
 from lzero_ma.policy.team import Team
