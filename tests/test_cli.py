@@ -91,12 +91,20 @@ def test_video(suffix, drift, tmp_path, capsys):
     assert "end in .gif or .mp4" in cli(capsys, "eval", drift, "--video", "video.avi")[2]
 
 
-def test_mujoco_renders_without_a_display_or_says_what_to_install(tmp_path, capsys, monkeypatch):
+def test_mujoco_renders_without_a_display_or_says_what_to_install(tmp_path, capfd, monkeypatch):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)
     train("mamujoco:Hopper-3x1", tmp_path, 40, {"env.max_episode_steps": 6})
-    status, _, errors = cli(capsys, "eval", tmp_path, "--video", tmp_path / "hop.gif")
+    status, _, errors = cli(capfd, "eval", tmp_path, "--video", tmp_path / "hop.gif")
     assert "libosmesa6" in errors if status else imageio.imread(tmp_path / "hop.gif").std() > 5
+    assert "Traceback" not in errors
+
+
+def test_a_renderer_that_cannot_start_gives_its_cause_and_no_traceback(drift, tmp_path, capfd):
+    flags = ["--env", "tests.toys:Blind", "--video", tmp_path / "video.gif"]
+    status, _, errors = cli(capfd, "eval", drift, *flags)
+    assert status == 1 and "cannot render: OSError: no driver" in errors
+    assert "Traceback" not in errors
 
 
 @pytest.mark.parametrize(

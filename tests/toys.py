@@ -86,6 +86,20 @@ class Drift(gymnasium.Env):
         return np.full((31, 34, 3), 10 * self.time % 256, np.uint8)
 
 
+class Blind(Drift):
+    """Its renderer fails to start, and then to clean up, as MuJoCo's does without a driver."""
+
+    class Context:
+        def __init__(self):
+            raise OSError("no driver")
+
+        def __del__(self):
+            self.handle.free()
+
+    def render(self):
+        return self.Context()
+
+
 class OneShot(gymnasium.Env):
     """One step, in any spaces, paid by `reward(observation, action)`."""
 

@@ -91,6 +91,8 @@ def _with_even_sides(frame: np.ndarray) -> np.ndarray:
 def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
     import imageio
 
+    # A renderer that fails to start also fails in its destructor, and the next one may well work.
+    sys.unraisablehook = lambda _: None
     setup = station.setup
     source = replace(setup.source, kwargs={**setup.source.kwargs, "render_mode": "rgb_array"})
     try:
