@@ -12,6 +12,7 @@ from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
+from unittest.mock import patch
 
 import torch
 
@@ -38,6 +39,21 @@ def _keeping_sigterm() -> Iterator[None]:
     finally:
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
+
+
+@contextmanager
+def loopback_only() -> Iterator[None]:
+    """Ray nodes that start in here listen on loopback and ask nothing of any other address."""
+    # Despite its name, the first is Ray's switch for loopback on every system.
+    variables = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+    with (
+        patch.dict(os.environ, variables),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        # With no dashboard, this process runs only the usage module. That asks three clouds'
+        # metadata addresses before it reads its own switch.
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield
 
 
 class RayBackend(Backend):
@@ -77,13 +93,7 @@ class RayBackend(Backend):
         self._stack.close()
 
     def _start(self, config: WorkersConfig) -> None:
-        constants = self.ray._private.ray_constants
-        self._stack.callback(setattr, constants, "ENABLE_RAY_CLUSTER", constants.ENABLE_RAY_CLUSTER)
-        # Despite its name, this is Ray's switch for loopback on every system. Its processes read
-        # the variable; this one read it on import.
-        constants.ENABLE_RAY_CLUSTER = False
-        self._set_variable("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-        self._set_variable("RAY_USAGE_STATS_ENABLED", "0")
+        self._stack.enter_context(loopback_only())
         self.ray.init(
             "local",
             num_cpus=max(config.count, cores_here()),
@@ -113,13 +123,6 @@ class RayBackend(Backend):
         except Exception as error:
             cause = str(error) or f"no answer in {PATIENCE_S} seconds"
             raise InputError(f"cannot reach the Ray cluster at {address}: {cause}") from None
-
-    def _set_variable(self, name: str, value: str) -> None:
-        before = os.environ.get(name)
-        os.environ[name] = value
-        self._stack.callback(
-            lambda: os.environ.pop(name) if before is None else os.environ.update({name: before})
-        )
 
 
 class _Remote:

@@ -1,5 +1,6 @@
 """Real Ray, on loopback: its own, and a cluster of two nodes that the tests start."""
 
+import os
 import signal
 import socket
 import sys
@@ -14,11 +15,32 @@ from lzero_ma.errors import InputError, RunError
 from lzero_ma.league.runs import open_run
 from lzero_ma.training import ray_backend
 from tests import toys
-from tests.helpers import QUICK_FLAGS, assert_same_run, cli, cli_json, rows_of, setup_of, train
+from tests.helpers import (
+    QUICK_FLAGS,
+    ROOT,
+    assert_same_run,
+    cli,
+    cli_json,
+    rows_of,
+    setup_of,
+    train,
+)
 
 pytestmark = pytest.mark.xdist_group("ray")
 OPTIONS = {"league.opponents": "pfsp", "league.every_env_steps": 80, "env.kwargs.length": 33}
 OPTIONS |= {"eval.every_env_steps": 200, "policy.batch_size": 128}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def offline(tmp_path_factory):
+    """No process that Ray starts in these tests may ask for an address beyond loopback."""
+    log = tmp_path_factory.mktemp("offline") / "log"
+    log.touch()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OFFLINE_LOG", str(log))
+        patch.setenv("PYTHONPATH", str(ROOT / "tests/offline"), prepend=os.pathsep)
+        yield log
+    assert "asked" not in log.read_text()
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +50,9 @@ def local(tmp_path_factory):
     return folder
 
 
-def test_without_an_address_it_starts_ray_on_loopback_and_gives_locals_weights(local, tmp_path):
+def test_without_an_address_it_starts_ray_on_loopback_and_gives_locals_weights(
+    local, tmp_path, offline
+):
     options = OPTIONS | {"workers.backend": "ray", "workers.count": 1}
     handler = signal.getsignal(signal.SIGTERM)
     with closing(open_run(setup_of(toys.Duel, options | {"max_env_step": 480}), tmp_path)) as run:
@@ -43,16 +67,14 @@ def test_without_an_address_it_starts_ray_on_loopback_and_gives_locals_weights(l
         }
         assert ray.cluster_resources()["object_store_memory"] <= 2**28
     assert listening == {"127.0.0.1"} and not ray.is_initialized()
+    assert set(offline.read_text().splitlines()) == {"started"}
     assert signal.getsignal(signal.SIGTERM) == handler
     assert_same_run(tmp_path, local)
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # loopback only
-        patch.setattr(ray._private.ray_constants, "ENABLE_RAY_CLUSTER", False)
+    with pytest.MonkeyPatch.context() as patch, ray_backend.loopback_only():
         patch.setattr(ray.cluster_utils, "cluster_not_supported", False)
         quick_to_notice = {"health_check_period_ms": 500, "health_check_initial_delay_ms": 0}
         head = {"num_cpus": 1, "include_dashboard": False, "object_store_memory": 10**8}
