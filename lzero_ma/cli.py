@@ -32,7 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     evaluate = command("eval", commands.evaluate, "Play a trained policy.")
     evaluate.add_argument("path", type=Path, metavar="PATH", help="a run folder or a policy file")
     evaluate.add_argument("--episodes", type=int, metavar="N", help="default: as in the run")
-    evaluate.add_argument("--seed", type=int, metavar="N", help="of the first; default: the run's")
+    evaluate.add_argument(
+        "--seed", type=int, metavar="N", help="of the first; default: a fresh one"
+    )
     evaluate.add_argument("--video", type=Path, metavar="F.mp4|F.gif", help="of the first episode")
     evaluate.add_argument("--record", type=Path, metavar="F.jsonl", help="write the trajectories")
     evaluate.add_argument(
@@ -99,8 +101,9 @@ def train_script(main_config: Mapping[str, Any], create_config: Mapping[str, Any
     parser = argparse.ArgumentParser(description="Train this config, or resume its run.")
     _add_training_flags(parser)
     arguments = parser.parse_args()
+    path = Path(sys.argv[0])
     status = _reporting_errors(
-        lambda: commands.train(arguments, read_configs(main_config, create_config))
+        lambda: commands.train(arguments, read_configs(main_config, create_config, path))
     )
     if status:
         sys.exit(status)
@@ -115,7 +118,7 @@ def _add_training_flags(parser: argparse.ArgumentParser) -> None:
 def _add_budget_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--max-env-step", type=float, metavar="N")
     parser.add_argument("--max-minutes", type=float, metavar="M")
-    parser.add_argument("--device", metavar="D", help="auto (default), cpu, cuda or cuda:N")
+    parser.add_argument("--device", metavar="D", help="cpu (default), cuda or cuda:N")
     _add_set_flag(parser)
 
 
@@ -139,7 +142,8 @@ def _reporting_errors(function: Callable[[], int | None]) -> int:
     try:
         return function() or 0
     except (InputError, RunError, OSError, MemoryError) as error:
-        print(f"lzero-ma: error: {str(error) or 'out of memory'}", file=sys.stderr)
+        unsaid = "out of memory" if isinstance(error, MemoryError) else repr(error)
+        print(f"lzero-ma: error: {str(error) or unsaid}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
         return 130

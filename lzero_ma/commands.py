@@ -6,7 +6,8 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from lzero_ma.config.resolve import parse_assignments, resolve
+from lzero_ma.config.flags import parse_assignments, parse_grid
+from lzero_ma.config.resolve import resolve
 from lzero_ma.config.script import Script, load_script
 from lzero_ma.errors import InputError
 from lzero_ma.files import replace_bytes
@@ -23,9 +24,9 @@ _CLONE_KEYS = (
 def train(arguments: Namespace, script: Script | None = None) -> None:
     script, flags = script or _script_of(arguments.target), _flags_as_options(arguments)
     from lzero_ma.analysis.experiment import run_experiment
-    from lzero_ma.training.setup import prepare
+    from lzero_ma.training.resuming import prepare_run
 
-    run_experiment(prepare(script.env, script.options, flags), arguments.run_dir or script.run_dir)
+    run_experiment(*prepare_run(script, flags, arguments.run_dir))
 
 
 def evaluate(arguments: Namespace) -> None:
@@ -59,21 +60,18 @@ def evaluate(arguments: Namespace) -> None:
 def check(arguments: Namespace) -> int:
     script, flags = _script_of(arguments.target), _flags_as_options(arguments)
     from lzero_ma.analysis.check import check
-    from lzero_ma.training.setup import prepare
 
-    findings = check(prepare(script.env, script.options, flags))
+    findings = check(script, flags)
     print(findings)
     return int(bool(findings.problems))
 
 
 def sweep(arguments: Namespace) -> int:
     script, flags = _script_of(arguments.target), _flags_as_options(arguments)
-    from lzero_ma.analysis.experiment import slug
-    from lzero_ma.analysis.sweep import parse_grid, plan, sweep
+    from lzero_ma.analysis.sweep import plan, sweep
 
-    runs = plan(script, flags, arguments.seeds, parse_grid(arguments.grid))
-    name = slug(next(iter(runs.values())).config.env.env_id)
-    folder = arguments.run_dir or Path(f"{script.run_dir or Path('runs', name)}_sweep")
+    grid = parse_grid(arguments.grid)
+    runs, folder = plan(script, flags, arguments.seeds, grid, arguments.run_dir)
     failed = sweep(runs, folder, arguments.jobs)
     print(f"{len(runs) - len(failed)} of {len(runs)} runs finished in {folder}")
     for place, error in failed.items():
@@ -125,6 +123,7 @@ def clone(arguments: Namespace) -> None:
     from lzero_ma.analysis.league_plots import draw_cloning
     from lzero_ma.league import cloning
     from lzero_ma.training.setup import prepare
+    from lzero_ma.training.signals import deferred_signals
 
     options = _flags_as_options(arguments)
     if idle := [key for key in options if not key.startswith(_CLONE_KEYS)]:
@@ -134,8 +133,9 @@ def clone(arguments: Namespace) -> None:
         **{name: value for name, value in given.items() if value is not None}
     )
     setup = prepare(arguments.env, cloning.DEFAULTS, options)
-    rows = cloning.clone(arguments.data, setup, arguments.run_dir, schedule)
-    draw_cloning(rows, arguments.run_dir / "curve.png")
+    with deferred_signals() as stop:
+        rows = cloning.clone(arguments.data, setup, arguments.run_dir, schedule, stop)
+        draw_cloning(rows, arguments.run_dir / "curve.png")
 
 
 def _script_of(target: str) -> Script:

@@ -1,4 +1,4 @@
-"""The Python interface: `train` and `load_policy`, and LightZero's three entry points."""
+"""The Python interface: `train` and `load_policy`, and LightZero's entry points."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -14,10 +14,18 @@ from lzero_ma.config.script import Script, read_configs
 from lzero_ma.envs.source import EnvLike
 from lzero_ma.errors import InputError
 from lzero_ma.policy.team import Team
+from lzero_ma.training.resuming import prepare_run
 from lzero_ma.training.setup import prepare
 from lzero_ma.training.stored import load_snapshot, setup_for
 
-__all__ = ["eval_muzero", "load_policy", "train", "train_muzero", "train_muzero_with_gym_env"]
+__all__ = [
+    "eval_muzero",
+    "load_policy",
+    "train",
+    "train_muzero",
+    "train_muzero_with_gym_env",
+    "train_sez_independent_mamujoco",
+]
 
 PathLike = str | os.PathLike[str]
 
@@ -40,7 +48,7 @@ def train(
     for key, value in arguments.items():
         if value is not None and given.setdefault(key, value) != value:
             raise InputError(f"{key} is {value!r} as an argument, but {given[key]!r} in options")
-    return Team(run_experiment(prepare(env, given), run_dir))
+    return Team(run_experiment(*prepare_run(Script({}, env), given, run_dir)))
 
 
 def load_policy(path: PathLike, model: Any = None) -> Team:
@@ -62,12 +70,13 @@ def train_muzero(
     arguments |= _given({"policy.model.custom_class": model, "policy.model_path": model_path})
     if max_env_step == int(1e10) and "max_env_step" in script.options:
         del arguments["max_env_step"]
-    setup = prepare(script.env, script.options, arguments)
-    return Team(run_experiment(setup, script.run_dir, max_train_iter))
+    return Team(run_experiment(*prepare_run(script, arguments, None), max_train_iter))
 
 
 # Every Gymnasium environment is wrapped the same way here.
 train_muzero_with_gym_env = train_muzero
+# The script's environment type is what selects LightZero's multi-agent proposal.
+train_sez_independent_mamujoco = train_muzero
 
 
 def eval_muzero(

@@ -1,12 +1,13 @@
 """Writing files so that a crash or a full disk leaves the old contents whole."""
 
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from lzero_ma.errors import RunError
+from lzero_ma.errors import InputError, RunError
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -14,7 +15,8 @@ PARTIAL_SUFFIX = ".partial"
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` once it is wholly on the disk."""
-    partial = path.with_name(path.name + PARTIAL_SUFFIX)
+    # Not under its own name: TensorBoard opens every file whose name holds "tfevents".
+    partial = path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}{PARTIAL_SUFFIX}")
     try:
         with writing(path):
             with partial.open("wb") as file:
@@ -30,6 +32,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         if partial.is_file():
             partial.unlink()
+
+
+def refuse_existing(path: Path, flag: str) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists, and {flag} replaces nothing: delete it, or name another")
 
 
 def replace_bytes(path: Path, data: bytes) -> None:

@@ -81,7 +81,7 @@ def command(*arguments, **keywords):
     """Starts `lzero-ma` as a process that can import the tests' environments."""
     variables = os.environ | {"PYTHONPATH": str(ROOT)} | keywords.pop("variables", {})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    program = [sys.executable, "-m", "lzero_ma", *map(str, arguments)]
+    program = [sys.executable, *keywords.pop("program", ["-m", "lzero_ma"]), *map(str, arguments)]
     return subprocess.Popen(program, env=variables, **pipes, **keywords)
 
 

@@ -57,7 +57,11 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
     ("module", "names"),
     [
         ("lzero_ma", "train load_policy"),
-        ("lzero_ma.entry", "train load_policy train_muzero train_muzero_with_gym_env eval_muzero"),
+        (
+            "lzero_ma.entry",
+            "train load_policy train_muzero train_muzero_with_gym_env eval_muzero "
+            "train_sez_independent_mamujoco",
+        ),
         ("lzero_ma.model", "SampledEfficientZeroModel"),
         ("lzero_ma.cli", "train_script"),
     ],

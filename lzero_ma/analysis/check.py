@@ -1,19 +1,23 @@
 """`lzero-ma check`: plays an environment at random and says what training would make of it."""
 
 import time
-import traceback
 import zlib
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from lzero_ma.buffer.game_buffer import row_bytes
+from lzero_ma.config.script import Script
 from lzero_ma.errors import InputError, RunError
+from lzero_ma.league.runs import coach_for
 from lzero_ma.policy.player import Manner
 from lzero_ma.policy.random_player import RandomPlayer
 from lzero_ma.training.arena import Arena
 from lzero_ma.training.matches import Match
-from lzero_ma.training.setup import Setup
+from lzero_ma.training.setup import Setup, prepare
 
 _EPISODES, _STEPS = 20, 3000  # it stops after the episode that reaches either
 _APIS = {
@@ -44,8 +48,20 @@ class _Trace:
     seconds: float = 0.0
 
 
-def check(setup: Setup) -> Findings:
-    spec, findings = setup.spec, Findings()
+def check(script: Script, options: Mapping[str, Any]) -> Findings:
+    findings = Findings()
+    setup = prepare(script.env, script.options, options)
+    try:
+        _describe(setup, findings)
+        coach_for(setup)
+        _play(setup, findings)
+    except (InputError, RunError) as error:
+        findings.problems.append(str(error))
+    return findings
+
+
+def _describe(setup: Setup, findings: Findings) -> None:
+    spec = setup.spec
     findings.facts.append(f"environment: {setup.config.env.env_id} ({_APIS[spec.api]})")
     for agent, seen, acts in zip(spec.agents, spec.observations, spec.actions, strict=True):
         notes = [f"{seen.size:,} numbers", *(f"an image {shape}" for shape in seen.images)]
@@ -56,28 +72,21 @@ def check(setup: Setup) -> Findings:
         )
     state = f"{spec.state_size:,} numbers" if spec.state_size else "not used"
     findings.facts.append(f"global state: {state}; replay takes {row_bytes(spec):,} bytes a step")
-    try:
-        _play(setup, findings)
-    except (InputError, RunError) as error:
-        findings.problems.append(str(error))
-    except Exception as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        findings.problems.append(f"{error!r}, at {place.filename}, line {place.lineno}")
-    return findings
+    if len(spec.teams) > 1:
+        sides = (", ".join(spec.agents[seat] for seat in team) for team in spec.teams)
+        findings.facts.append(f"sides: {' against '.join(sides)}")
 
 
 def _play(setup: Setup, findings: Findings) -> None:
     limit = setup.config.env.max_episode_steps
-    arena, other = (Arena(setup.source, setup.spec, 1, limit) for _ in range(2))
-    try:
-        traces: list[_Trace] = []
+    traces: list[_Trace] = []
+    with closing(Arena(setup)) as arena:
         while len(traces) < _EPISODES and sum(len(trace.rewards) for trace in traces) < _STEPS:
             traces.append(_episode(arena, len(traces)))
-        # Resuming replays an episode in a new instance, whatever the old one had played before.
-        again = [_episode(other, len(traces) - 1), _episode(arena, 0)]
-    finally:
-        arena.close()
-        other.close()
+        first_again = _episode(arena, 0)
+    # Resuming replays an episode in a new instance, whatever the old one had played before.
+    with closing(Arena(setup)) as arena:
+        again = [_episode(arena, len(traces) - 1), first_again]
     lengths = [len(trace.rewards) for trace in traces]
     rewards = np.concatenate([trace.rewards for trace in traces])
     returns = [np.sum(trace.rewards, 0).mean() for trace in traces]

@@ -9,6 +9,7 @@ from typing import Any
 from lzero_ma.analysis.video import check_video_path, record_video
 from lzero_ma.config.resolve import replace
 from lzero_ma.errors import InputError
+from lzero_ma.files import refuse_existing
 from lzero_ma.league.coach import SeatingCoach
 from lzero_ma.league.runs import coach_for
 from lzero_ma.league.trajectories import record_trajectories
@@ -25,8 +26,9 @@ from lzero_ma.training.workers import Crew, Supply
 def for_evaluation(
     setup: Setup, path: Path, episodes: int | None, seed: int | None, others: str | None = None
 ) -> Setup:
-    """Whatever is None stays as in the run, so that by default its evaluation is repeated."""
+    """By default, the seeds follow those that picked the policy, which would flatter it."""
     config = setup.config
+    seed = config.eval.seeds.stop % 10**9 if seed is None else seed
     changes: dict[str, Any] = {"eval.episodes": episodes, "eval.seed": seed}
     if others is None:
         opponents = config.league.evaluate_against if config.league.opponents else ()
@@ -51,13 +53,16 @@ def evaluate(
 ) -> dict[str, Any]:
     if video:
         check_video_path(video)
+        refuse_existing(video, "--video")
+    if record:
+        refuse_existing(record, "--record")
     coach = coach_for(setup)
     supply, matches, manner = (
         _supplies(snapshot, coach),
         coach.evaluation_matches(),
         Manner(search=search),
     )
-    with closing(Crew([])) as crew, one_thread():
+    with closing(Crew([], one_at_a_time=setup.one_env_at_a_time)) as crew, one_thread():
         if record:
             played = record_trajectories(record, matches, supply, manner)
         else:

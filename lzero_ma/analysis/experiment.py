@@ -1,28 +1,23 @@
 """One whole run, from a checked setup to its policy and its pictures."""
 
 import logging
-import os
-import re
 from contextlib import closing
 from pathlib import Path
 
 from lzero_ma.analysis.evaluation import film
 from lzero_ma.analysis.league_plots import draw_league
 from lzero_ma.analysis.video import check_video_path
-from lzero_ma.config.schema import Config
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.league.runs import open_run
 from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.running import deferred_signals, run_to_end
+from lzero_ma.training.running import run_to_end
 from lzero_ma.training.setup import Setup
+from lzero_ma.training.signals import deferred_signals
 
 log = logging.getLogger("lzero_ma")
 
 
-def run_experiment(
-    setup: Setup, run_dir: str | os.PathLike[str] | None, max_updates: int | None = None
-) -> Snapshot:
-    folder = Path(default_run_dir(setup.config) if run_dir is None else run_dir).absolute()
+def run_experiment(setup: Setup, folder: Path, max_updates: int | None = None) -> Snapshot:
     if setup.config.log.video:
         check_video_path(folder / f"video.{setup.config.log.video}")
     with deferred_signals() as stop, closing(open_run(setup, folder)) as run:
@@ -43,12 +38,3 @@ def record_run(setup: Setup, folder: Path) -> None:
             )
         except (InputError, RunError) as error:
             log.warning("the run is saved, but has no video: %s", error)
-
-
-def default_run_dir(config: Config) -> Path:
-    """The same command names the same folder, and so resumes."""
-    return Path("runs") / f"{slug(config.env.env_id)}_seed{config.seed}"
-
-
-def slug(text: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_.=-]+", "_", text).strip("_.")[:100]

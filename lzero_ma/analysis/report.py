@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from lzero_ma.analysis.figures import panels
-from lzero_ma.analysis.statistics import bootstrap_interval, interquartile_mean
+from lzero_ma.analysis.statistics import interquartile_mean
 from lzero_ma.analysis.tables import Table, as_csv, as_markdown, markdown_text
 from lzero_ma.config.resolve import to_flat, unmet_condition
-from lzero_ma.config.schema import OPTIONS, Config
+from lzero_ma.config.schema import Config
 from lzero_ma.errors import InputError
 from lzero_ma.files import replace_bytes
 from lzero_ma.training.metrics import read_rows
-from lzero_ma.training.run_folder import CONFIG_FILE, read_header
+from lzero_ma.training.run_folder import CONFIG_FILE, Header, read_header
 
 _POINTS = 200  # of a curve, at most
 _AXES = {"env_step": "env steps", "minutes": "minutes"}
@@ -36,6 +36,7 @@ class Curve:
     """One run's evaluations."""
 
     name: str
+    env: str
     config: Config
     versions: dict[str, str]
     env_step: np.ndarray
@@ -67,7 +68,7 @@ def report(paths: Sequence[Path], out: Path) -> tuple[Table, list[str]]:
                         [env, method, axis, *point, len(runs)]
                         for point in np.stack([x, middle, low, high], 1).tolist()
                     ]
-                axes.set(title=env, xlabel=label, ylabel="return (interquartile mean)")
+                axes.set(title=env, xlabel=label, ylabel="return (IQM; range of the seeds)")
                 axes.legend(lines, [method[:60] for method in methods], fontsize=7)
     finals = [["env", "group", "run", "seed", "env_step", "minutes", "final_return"]] + [
         [
@@ -101,6 +102,7 @@ def read_curves(paths: Sequence[Path]) -> tuple[list[Curve], list[str]]:
             raise InputError(f"{path} holds no run: there is no {CONFIG_FILE} in or under it")
         folders |= {folder.resolve(): folder for folder in found}
     curves, warnings = [], []
+    seen: list[Header] = []
     for folder in folders.values():
         header, rows = (
             read_header(folder),
@@ -116,22 +118,47 @@ def read_curves(paths: Sequence[Path]) -> tuple[list[Curve], list[str]]:
         if not np.isfinite(returns).all():
             raise InputError(f"{folder} has an eval row whose return_mean is not a number")
         steps, seconds = (np.array([row[key] for row in rows]) for key in ("env_step", "wall_s"))
-        steps *= header["options"].population.size or 1  # every member's steps count
+        steps *= header.config.population.size or 1  # every member's steps count
         curves.append(
-            Curve(str(folder), header["options"], header["versions"], steps, seconds / 60, returns)
+            Curve(
+                str(folder),
+                _env_name(header, seen),
+                header.config,
+                header.versions,
+                steps,
+                seconds / 60,
+                returns,
+            )
         )
     if not curves:
         raise InputError("none of these runs has an evaluation yet")
     return curves, warnings
 
 
+def _env_name(header: Header, seen: list[Header]) -> str:
+    """Numbered where environments that share a name differ, as lambdas do. Adds to `seen`."""
+    env = header.config.env
+    namesakes = [other for other in seen if other.config.env.env_id == env.env_id]
+
+    def is_same(other: Header) -> bool:
+        if not (other.identity and header.identity):
+            return not env.env_id.startswith("<")
+        # Other arguments make another method, which `group` names by them.
+        return other.config.env.kwargs != env.kwargs or not other.identity.difference(
+            header.identity
+        )
+
+    number = next((n for n, other in enumerate(namesakes) if is_same(other)), len(namesakes))
+    if number == len(namesakes):
+        seen.append(header)
+    return env.env_id + (f" ({number + 1})" if number else "")
+
+
 def group(curves: Sequence[Curve]) -> Groups:
     """Runs that differ only in their seed are one method, named by what the others lack."""
     groups: Groups = {}
-    for env in dict.fromkeys(curve.config.env.env_id for curve in curves):
-        runs = sorted(
-            (c for c in curves if c.config.env.env_id == env), key=lambda c: c.config.seed
-        )
+    for env in dict.fromkeys(curve.env for curve in curves):
+        runs = sorted((c for c in curves if c.env == env), key=lambda c: c.config.seed)
         settings = [_settings(run.config) for run in runs]
         for run, own in zip(runs, settings, strict=True):
             # An option that only follows from the learner or the preset would not tell them apart.
@@ -152,14 +179,14 @@ def group(curves: Sequence[Curve]) -> Groups:
 
 
 def aggregate(runs: Sequence[Curve], axis: str) -> tuple[np.ndarray, ...]:
-    """x, the interquartile mean, and its interval, over the stretch that every run covers."""
+    """x, the interquartile mean, and the seeds' range, over the stretch that every run covers."""
     xs = [getattr(run, axis) for run in runs]
     end = min(x[-1] for x in xs)
     x = np.unique(np.clip(np.concatenate(xs), min(end, max(x[0] for x in xs)), end))
     if len(x) > _POINTS:
         x = np.linspace(x[0], end, _POINTS)
     values = np.array([np.interp(x, own, run.returns) for own, run in zip(xs, runs, strict=True)])
-    return x, interquartile_mean(values), *bootstrap_interval(values)
+    return x, interquartile_mean(values), values.min(0), values.max(0)
 
 
 def _final_table(groups: Groups) -> Table:
@@ -170,7 +197,7 @@ def _final_table(groups: Groups) -> Table:
             "Env steps",
             "Minutes",
             "Final return (IQM)",
-            "95% interval",
+            "Range of the seeds",
             "By seed",
         ]
     ]
@@ -179,7 +206,7 @@ def _final_table(groups: Groups) -> Table:
             finals = np.array([run.returns[-1] for run in runs])
             steps = sorted({int(run.env_step[-1]) for run in runs})
             interval = (
-                " to ".join(map(figure, bootstrap_interval(finals))) if len(runs) > 1 else "n/a"
+                f"{figure(finals.min())} to {figure(finals.max())}" if len(runs) > 1 else "n/a"
             )
             row = [env, method, " to ".join(f"{n:,}" for n in sorted({steps[0], steps[-1]}))]
             row += [
@@ -223,7 +250,7 @@ def _incomparable(groups: Groups) -> Iterator[str]:
             if missing := sorted(all_seeds - set(seeds)):
                 yield f"{env}, {method}: missing seed {', '.join(map(str, missing))}"
             if len(set(seeds)) < len(seeds):
-                yield f"{env}, {method}: a seed appears twice, so the interval is too narrow"
+                yield f"{env}, {method}: a seed appears twice"
             for run in group:
                 limit = run.config.max_minutes or np.inf
                 unfinished = run.env_step[-1] < run.config.max_env_step and run.minutes[-1] < limit
@@ -235,12 +262,8 @@ def _settings(config: Config) -> dict[str, Any]:
     return {
         key: value
         for key, value in to_flat(config).items()
-        if not (
-            OPTIONS[key].free
-            or key == "seed"
-            or key.startswith(("log.", "eval."))
-            or unmet_condition(config, key)
-        )
+        if not (key in ("seed", "device") or key.startswith(("log.", "workers.")))
+        and not unmet_condition(config, key)
     }
 
 

@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 import os
+import time
 import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,17 +13,17 @@ from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import Any
 
-from lzero_ma.analysis.experiment import record_run, slug
+from lzero_ma.analysis.experiment import record_run
 from lzero_ma.analysis.league_plots import draw_league
-from lzero_ma.config.option import brief
-from lzero_ma.config.resolve import flatten, parse_value, replace
+from lzero_ma.config.resolve import flatten, merged, replace
 from lzero_ma.config.script import Script
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.files import replace_bytes
 from lzero_ma.league.runs import open_run
 from lzero_ma.training.backends import open_backend
-from lzero_ma.training.running import Stop, deferred_signals
-from lzero_ma.training.setup import Setup, prepare
+from lzero_ma.training.resuming import setup_in, slug
+from lzero_ma.training.setup import Setup, given_options
+from lzero_ma.training.signals import Stop, deferred_signals
 from lzero_ma.training.station import Station
 from lzero_ma.training.workers import Backend, Job, Worker
 
@@ -31,25 +32,13 @@ ERROR_FILE = "error.txt"
 log = logging.getLogger("lzero_ma")
 
 
-def parse_grid(axes: Sequence[str]) -> dict[str, list[Any]]:
-    """`--grid KEY=A,B` arguments. Commas inside brackets or quotes belong to a value."""
-    grid: dict[str, list[Any]] = {}
-    for axis in axes:
-        key, equals, text = axis.partition("=")
-        values = parse_value(f"[{text}]")
-        if not isinstance(values, list):
-            values = [parse_value(part.strip()) for part in text.split(",")]
-        if not equals or not values or "" in values:
-            raise InputError(f"--grid takes KEY=A,B and so on, not {brief(axis)}")
-        if key in grid or key == "seed" or len(set(map(repr, values))) < len(values):
-            raise InputError(f"--grid {key} repeats a key or a value (seeds go in --seeds)")
-        grid[key] = values
-    return grid
-
-
 def plan(
-    script: Script, options: Mapping[str, Any], seeds: Sequence[int], grid: Mapping[str, list[Any]]
-) -> dict[Path, Setup]:
+    script: Script,
+    options: Mapping[str, Any],
+    seeds: Sequence[int],
+    grid: Mapping[str, list[Any]],
+    folder: Path | None,
+) -> tuple[dict[Path, Setup], Path]:
     """Each run's setup by its place in the sweep's folder. All are checked before any starts."""
     if len(set(seeds)) < len(seeds):
         raise InputError("--seeds names a seed twice")
@@ -62,13 +51,21 @@ def plan(
         point = dict(zip(grid, values, strict=True))
         env = None if "env.env_id" in point else script.env
         # The runs themselves fill the cores, so each does without workers unless told otherwise.
-        setup = prepare(env, {"workers.count": 0}, script.options, options, point)
+        own = with_fields(script, env=env, options=merged({"workers.count": 0}, script.options))
+        name = slug(given_options(env, own.options, options, point)[0]["env.env_id"])
+        folder = folder or Path(f"{script.run_dir or Path('runs', name)}_sweep")
+        fresh = None
         for seed in seeds:
-            config = replace(setup.config, {"seed": seed})
-            runs[Path(*map(_folder_name, point.items()), f"seed{seed}")] = with_fields(
-                setup, config=config
-            )
-    return runs
+            place = Path(*map(_folder_name, point.items()), f"seed{seed}")
+            flags = {**flatten(options), **point, "seed": seed}
+            if fresh is None or (folder / place).exists():
+                runs[place] = setup_in(folder / place, own, flags)
+                fresh = fresh if runs[place].resumes else runs[place]
+            else:
+                config = replace(fresh.config, {"seed": seed})
+                runs[place] = with_fields(fresh, config=config, given=fresh.given | {"seed": seed})
+    assert folder is not None
+    return runs, folder
 
 
 def sweep(runs: dict[Path, Setup], folder: Path, jobs: int | None) -> dict[Path, str]:
@@ -79,6 +76,7 @@ def sweep(runs: dict[Path, Setup], folder: Path, jobs: int | None) -> dict[Path,
     with deferred_signals() as stop, closing(open_backend(workers)) as backend:
         count = jobs or max(1, backend.cores // (1 + workers.count))
         active: list[Worker] = []
+        stop.on_overdue = lambda _: _abandon(active)
         with ThreadPoolExecutor(count) as threads:
             started = {
                 place: threads.submit(
@@ -93,6 +91,14 @@ def sweep(runs: dict[Path, Setup], folder: Path, jobs: int | None) -> dict[Path,
                     worker.close()
                 raise
     return {place: error for place, error in errors.items() if error}
+
+
+def _abandon(active: list[Worker]) -> None:
+    for worker in list(active):
+        log.warning("a run's environment seems to hang; that run keeps its last checkpoint")
+        worker.show_stack()
+        time.sleep(0.2)
+        worker.close()
 
 
 def _see_through(
@@ -124,7 +130,7 @@ def _see_through(
 
 def _advance(station: Station, folder: Path, setup: Setup, report_back: bool) -> float | None:
     """The last evaluation's return; None if it only saved, to be called again."""
-    with closing(open_run(setup, folder)) as run:
+    with closing(open_run(setup, folder)) as run, run.saving_on_env_error():
         opened_at = run.env_step
         station.listeners = [run.crew.interrupt]
         while not run.finished:

@@ -8,8 +8,8 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,6 +47,7 @@ def record_video(path: Path, match: Match, supply: Callable[[str], Supply], mann
     failures = []
     for variables in _render_settings():
         worker = LocalWorker(variables)
+        worker.tries = 1  # a renderer that crashes its process would do so again
         try:
             video = worker.do(job)
         except RunError as error:
@@ -94,22 +95,23 @@ def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
     # A renderer that fails to start also fails in its destructor, and the next one may well work.
     sys.unraisablehook = lambda _: None
     setup = station.setup
-    source = replace(setup.source, kwargs={**setup.source.kwargs, "render_mode": "rgb_array"})
     try:
-        arena = Arena(source, setup.spec, 1, setup.config.env.max_episode_steps)
+        arena = Arena(setup, evaluating=True, render_mode="rgb_array")
     except InputError as error:
         raise InputError(f'a video needs the argument render_mode="rgb_array": {error}') from None
     arena.begin(0, match)
     env = arena.envs.envs[0]
-    if not any("camera" in name for name in source.kwargs):
+    if not any("camera" in name for name in setup.source.kwargs):
         follow_the_body(env)
     rate = (env.attribute("metadata") or {}).get("render_fps") or _FRAME_RATE
     stride = int(np.ceil(rate / _FRAME_RATE))
-    timing = (
-        {"duration": 1000 * stride / rate, "loop": 0}
-        if suffix == ".gif"
-        else {"fps": rate / stride, "macro_block_size": 2}
-    )
+    steps = range(0, int(MAX_SECONDS * rate) + stride, stride)
+    timing: dict[str, Any] = {"fps": rate / stride, "macro_block_size": 2}
+    if suffix == ".gif":  # its delays come in steps of 10 ms, so rounding errors must not add up
+        timing = {
+            "duration": (10 * np.diff(np.rint(100 * np.array(steps) / rate))).tolist(),
+            "loop": 0,
+        }
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / f"video{suffix}"
         with imageio.get_writer(path, **timing) as writer:

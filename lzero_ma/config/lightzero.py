@@ -10,6 +10,7 @@ from lzero_ma.config.schema import OPTIONS
 from lzero_ma.errors import InputError, nearest
 
 log = logging.getLogger("lzero_ma")
+PROPOSAL_ENV, PROPOSAL_POLICY = "multiagent_mujoco_lightzero", "sampled_efficientzero_ma"
 
 
 def _keys(prefix: str, names: str) -> list[str]:
@@ -24,69 +25,74 @@ RENAMED = {
     "policy.collector_env_num": "env.collector_env_num",
     "policy.fixed_temperature_value": "policy.temperature",
     "policy.use_wandb": "log.wandb",
+    "policy.policy_entropy_loss_weight": "policy.policy_entropy_weight",
+    "policy.model.multi_agent": "policy.multi_agent",
 }
-# Keys that `_convert` turns into options.
+# Keys that `_task`, `_proposal` and `_convert` turn into options.
 CONVERTED = [
     *_keys("env.", "manually_discretization each_dim_disc_size env_type save_replay_gif"),
+    *_keys("env.", "continuous rew_clip eval_max_episode_steps"),
+    *_keys("env.", "scenario agent_conf agent_obsk episode_limit"),
     *_keys("policy.", "cuda update_per_collect eval_freq cos_lr_scheduler target_update_freq"),
-    "policy.model.self_supervised_learning_loss",
+    *_keys("policy.", "ignore_done model.self_supervised_learning_loss"),
 ]
-# Keys that are fine at these values only.
+# Keys that are fine at these values only. Any other would change the task or the algorithm.
 REQUIRED: dict[str, tuple[Any, ...]] = {
     "policy.env_type": ("not_board_games",),
     "policy.optim_type": ("AdamW", "Adam", "SOAP"),
-    "policy.multi_gpu": (False,),
-    "policy.sampled_algo": (True,),
-    "policy.gumbel_algo": (False,),
-    "policy.use_rnd_model": (False,),
+    "policy.policy_loss_type": ("cross_entropy",),
+    "policy.model.sigma_type": ("conditioned",),
+    "policy.random_collect_episode_num": (0,),
     "env.delay_reward_step": (0, 1),
-    "env.action_bins_per_branch": (None,),
-    "env.enable_chance": (False,),
+    **dict.fromkeys(("env.action_bins_per_branch", "policy.model.bound_type"), (None,)),
+    **dict.fromkeys(
+        ("env.act_scale", "policy.sampled_algo", "policy.model.categorical_distribution"), (True,)
+    ),
+    **dict.fromkeys(
+        _keys(
+            "policy.",
+            """multi_gpu gumbel_algo use_rnd_model gray_scale use_augmentation reuse_search
+            manual_temperature_decay eval_sample_action reanalyze_noise piecewise_decay_lr_scheduler
+            lr_piecewise_constant_decay normalize_prob_of_sampled_actions model.harmony_balance
+            use_ture_chance_label_in_chance_encoder eps.eps_greedy_exploration_in_collect""",
+        )
+        + _keys("env.", "enable_chance norm_reward.use_norm"),
+        (False,),
+    ),
 }
 NO_EFFECT = {
     "spaces are read from the environment": [
-        *_keys("env.", "continuous act_scale action_clip"),
+        *_keys("env.", "action_clip add_agent_id"),
         *_keys("policy.model.", "observation_shape action_space_size continuous_action_space"),
+        *_keys("policy.model.", "agent_num agent_observation_shape global_observation_shape"),
         *_keys("policy.", "model.model_type model.image_channel action_type battle_mode"),
     ],
     "workers step the environments, in rounds of a fixed length": [
-        *_keys("env.", "manager evaluator_env_num eval_max_episode_steps"),
-        *_keys("policy.", "evaluator_env_num n_episode num_segments random_collect_episode_num"),
+        *_keys("env.", "manager evaluator_env_num"),
+        *_keys("policy.", "evaluator_env_num n_episode num_segments"),
     ],
-    "the model's layers and value range are this library's own": _keys(
-        "policy.model.",
-        """sigma_type fixed_sigma_value bound_type norm_type res_connection_in_dynamics bias
-        discrete_action_encoding_type categorical_distribution support_scale num_res_blocks
-        num_channels downsample state_norm last_linear_layer_init_zero activation proj_hid proj_out
-        pred_hid pred_out reward_head_hidden_channels value_head_hidden_channels
-        policy_head_hidden_channels fc_reward_layers fc_value_layers fc_policy_layers
-        reward_support_range value_support_range harmony_balance analysis_sim_norm
-        analysis_dormant_ratio""",
-    ),
-    "rewards are used as they are, and observations are always normalised": [
-        *_keys("env.", "rew_clip norm_obs norm_reward"),
-        *_keys("policy.", "transform2string gray_scale use_augmentation augmentation"),
+    "the model's layers, normalisers and value range are this library's own": [
+        *_keys(
+            "policy.model.",
+            """norm_type res_connection_in_dynamics bias discrete_action_encoding_type support_scale
+            num_res_blocks num_channels downsample state_norm last_linear_layer_init_zero activation
+            proj_hid proj_out pred_hid pred_out reward_head_hidden_channels
+            value_head_hidden_channels policy_head_hidden_channels fc_reward_layers fc_value_layers
+            fc_policy_layers reward_support_range value_support_range""",
+        ),
+        *("env.norm_obs", "policy.init_w", "policy.transform2string", "policy.mcts_ctree"),
     ],
-    "time limits always bootstrap, and true endings never do": ["policy.ignore_done"],
-    "exploration is by search and a least deviation": _keys(
+    "what they tune is switched off": _keys(
         "policy.",
-        """eps policy_entropy_weight policy_entropy_loss_weight manual_temperature_decay
-        threshold_training_steps_for_final_temperature eval_sample_action reanalyze_noise""",
-    ),
-    "the optimiser is AdamW, with a constant or cosine rate": _keys(
-        "policy.",
-        """momentum piecewise_decay_lr_scheduler lr_piecewise_constant_decay
-        threshold_training_steps_for_final_lr init_w""",
-    ),
-    "there is one search and one policy loss": _keys(
-        "policy.",
-        """mcts_ctree reuse_search policy_loss_type normalize_prob_of_sampled_actions
-        use_ture_chance_label_in_chance_encoder target_update_freq_for_intrinsic_reward""",
+        """momentum augmentation eps.type eps.start eps.end eps.decay model.fixed_sigma_value
+        threshold_training_steps_for_final_temperature threshold_training_steps_for_final_lr
+        target_update_freq_for_intrinsic_reward""",
     ),
     "the run folder has its own logs and checkpoints, and `eval --video` records": [
         *_keys("env.", "replay_path replay_path_gif"),
         *_keys("policy.", "learn monitor_extra_statistics eval_offline cal_dormant_ratio"),
         *_keys("policy.", "analysis_sim_norm analysis_dormant_ratio"),
+        *_keys("policy.model.", "analysis_sim_norm analysis_dormant_ratio"),
     ],
 }
 _REASONS = {key: reason for reason, keys in NO_EFFECT.items() for key in keys}
@@ -95,11 +101,12 @@ _MUJOCO = {
     *("Ant", "HalfCheetah", "Hopper", "Humanoid", "HumanoidStandup", "InvertedDoublePendulum"),
     *("InvertedPendulum", "Pusher", "Reacher", "Swimmer", "Walker2d"),
 }
+_NESTED = ("env", "env.norm_reward", "policy", "policy.model", "policy.eps")
 _COSINE_UPDATES = 10**6  # the length of LightZero's cosine schedule
 
 
 def translate(main_config: Mapping[str, Any], env_type: str = "") -> dict[str, Any]:
-    """Options on the `published` preset. Our own keys may stand among LightZero's."""
+    """Our own keys may stand among LightZero's."""
     given = dict(_leaves(main_config, ""))
     options: dict[str, Any] = {"preset": "published"}
     idle: dict[str, list[str]] = {}
@@ -119,7 +126,10 @@ def translate(main_config: Mapping[str, Any], env_type: str = "") -> dict[str, A
         for key in options.keys() & {"policy.priority_prob_alpha", "policy.priority_prob_beta"}:
             idle.setdefault("use_priority is False", []).append(key)
             del options[key]
-    options |= _convert(given, options, env_type)
+    options |= (
+        _proposal(given, options) if env_type == PROPOSAL_ENV else _task(given, options, env_type)
+    )
+    options |= _convert(given, options)
     resolve(options)
     for reason, keys in idle.items():
         log.warning("no effect here, as %s: %s", reason, ", ".join(keys))
@@ -142,19 +152,61 @@ def current_id(env_id: str) -> str:
     return f"{name}-v{max(versions)}"
 
 
-def _convert(given: dict[str, Any], options: dict[str, Any], env_type: str) -> dict[str, Any]:
-    config = resolve(options)
-    converted: dict[str, Any] = {"env.env_id": current_id(config.env.env_id)}
-    if given.get("env.manually_discretization") or "_disc" in env_type:
-        converted["env.action_bins"] = given.get("env.each_dim_disc_size", 4)
-    if (terrain := given.get("env.env_type", "normal")) == "hardcore":
-        converted["env.kwargs.hardcore"] = True
-    elif terrain != "normal":
+def _task(given: dict[str, Any], options: dict[str, Any], env_type: str) -> dict[str, Any]:
+    """The task that LightZero's wrapper of this `env_type` makes of a Gymnasium id."""
+    for key in given.keys() & _keys("env.", "scenario agent_conf agent_obsk episode_limit"):
+        raise InputError(f"{key} has no effect unless create_config.env.type is {PROPOSAL_ENV}")
+    ignore_done = {"ignore_done": True} if given.get("policy.ignore_done") else {}
+    if env_type == "ding":
+        return {f"env.kwargs.{name}": value for name, value in ignore_done.items()}
+    env = resolve(options).env
+    env_id, task = current_id(env.env_id), {}
+    changes: dict[str, Any] = dict(ignore_done)
+    if given.get("env.eval_max_episode_steps", env.max_episode_steps) != env.max_episode_steps:
+        raise InputError("env.eval_max_episode_steps must equal env.collect_max_episode_steps")
+    if env_id.startswith("Pendulum") and not given.get("env.continuous", True):
+        task["env.action_bins"] = 11
+    elif given.get("env.manually_discretization") or "_disc" in env_type:
+        task["env.action_bins"] = changes["bins"] = given.get("env.each_dim_disc_size", 4)
+    if (terrain := given.get("env.env_type", "normal")) not in ("normal", "hardcore"):
         raise InputError(f"env.env_type must be 'normal' or 'hardcore', not {brief(terrain)}")
+    if terrain == "hardcore" or env_type == "bipedalwalker_cont_disc":
+        task["env.kwargs.hardcore"] = True
+    if given.get("env.rew_clip", env_id.startswith("BipedalWalker")):
+        changes["min_reward"] = -10
+    if changes and (":" in env_id or not env_id):
+        raise InputError(f"LightZero's {', '.join(changes)} needs a Gymnasium id as env.env_id")
+    task |= {f"env.kwargs.{name}": value for name, value in changes.items()}
+    return task | {"env.env_id": f"lightzero:{env_id}" if changes else env_id}
+
+
+def _proposal(given: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Independent learners on MaMuJoCo, each with its own action, on our own recipe."""
+    body = str(given.get("env.scenario") or options.get("env.env_id", "")).partition("-v")[0]
+    if not body or "env.agent_conf" not in given:
+        raise InputError(f"{PROPOSAL_ENV} needs env.scenario and env.agent_conf")
+    for key in ("env.manually_discretization", "env.rew_clip"):
+        if given.get(key):
+            raise InputError(f"{key} is not supported on {PROPOSAL_ENV}")
+    if given.get("policy.ignore_done") and body not in ("HalfCheetah", "Swimmer", "Reacher"):
+        raise InputError(f"policy.ignore_done must be False, because {body} has true endings")
+    task = {"env.env_id": f"mamujoco:{body}-{given['env.agent_conf']}"}
+    task["env.kwargs.agent_obsk"] = given.get("env.agent_obsk", 2)
+    if given.get("env.episode_limit", 1000) != 1000:
+        task["env.kwargs.max_episode_steps"] = given["env.episode_limit"]
+    setting = {"env.observe": "state", "policy.teammates": "ignore"}
+    if options.keys() & {"policy.model.lstm_hidden_size", "policy.lstm_horizon_len"}:
+        options = {"policy.model.value_prefix": True} | options
+    return setting | options | task | {"preset": given.get("preset", "default")}
+
+
+def _convert(given: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
+    config = resolve(options)
+    converted: dict[str, Any] = {}
     if given.get("env.save_replay_gif"):
         converted["log.video"] = "gif"
-    if given.get("policy.optim_type") == "SOAP":
-        converted["policy.optim_type"] = "SOAP"
+    if optimiser := given.get("policy.optim_type"):
+        converted["policy.optim_type"] = "SOAP" if optimiser == "SOAP" else "AdamW"
     if not given.get("policy.cuda", True):
         converted["device"] = "cpu"
     if not given.get("policy.model.self_supervised_learning_loss", True):
@@ -184,7 +236,7 @@ def _count(given: dict[str, Any], key: str) -> float | None:
 def _leaves(config: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
     for name, value in config.items():
         key = f"{prefix}{name}"
-        if key in ("env", "policy", "policy.model") and isinstance(value, Mapping):
+        if key in _NESTED and isinstance(value, Mapping):
             yield from _leaves(value, key + ".")
         else:
             yield key, value

@@ -31,6 +31,10 @@ class Option:
     when: Condition
     free: bool  # may change when a run resumes, because results do not depend on it
 
+    @property
+    def types(self) -> tuple[Any, ...]:
+        return _alternatives(self.kind)
+
     def check(self, value: Any) -> Any:
         """`value` in the option's own type, or an InputError that says what is allowed."""
         try:

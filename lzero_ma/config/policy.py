@@ -101,8 +101,7 @@ class PolicyConfig:
     discount_factor: float = option(0.997, "Discount for each of an agent's decisions.", 0, 1)
     discount_warmup_env_steps: int = option(
         150_000,
-        f"The discount rises from {FIRST_DISCOUNT} to `discount_factor` over this many env steps. "
-        "If you give `discount_factor` alone, this is 0.",
+        f"The discount rises from {FIRST_DISCOUNT} to `discount_factor` over this many env steps.",
         0,
         10**12,
         when=PLANNER,
@@ -295,6 +294,7 @@ class PolicyConfig:
         2.0, "Weight of the ending loss.", 0, 1000, when=PLANNER
     )
     policy_loss_weight: float = option(0.25, "Weight of the policy loss.", 0, 1000, when=PLANNER)
+    policy_entropy_weight: float = option(0.0, "Weight of an entropy bonus.", 0, 1000, when=PLANNER)
     ssl_loss_weight: float = option(5.0, "Weight of the consistency loss.", 0, 1000, when=PLANNER)
 
     @property

@@ -1,14 +1,12 @@
 """From what the user gave, through the presets, to one Config."""
 
-import ast
 import dataclasses
-import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from functools import reduce
 from typing import Any
 
 from lzero_ma.config.option import SET, brief
-from lzero_ma.config.schema import OPTIONS, Config
+from lzero_ma.config.schema import OPTIONS, RETIRED, Config
 from lzero_ma.configs.presets import PPO_DEFAULTS, PRESETS
 from lzero_ma.errors import InputError, nearest
 
@@ -26,7 +24,7 @@ def flatten(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         key = f"{prefix}{name}"
         if key in _GROUPS:
             found = flatten(value, key + ".")
-        elif key in OPTIONS or _dict_key_of(key):
+        elif key in OPTIONS or key in RETIRED or _dict_key_of(key):
             found = {key: value}
         else:
             raise InputError(f"unknown option {brief(key)}; did you mean {_nearest_key(key)!r}?")
@@ -36,36 +34,15 @@ def flatten(options: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def parse_value(text: str) -> Any:
-    """A command-line value: JSON or a Python literal, and otherwise text."""
-    for parse in (json.loads, ast.literal_eval):
-        try:
-            return parse(text)
-        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            continue
-    return text
-
-
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """`--set KEY=VALUE` arguments as options; of two for one key, the later holds."""
-    options: dict[str, Any] = {}
-    for assignment in assignments:
-        key, equals, text = assignment.partition("=")
-        if not equals:
-            raise InputError(f"--set takes KEY=VALUE, not {brief(assignment)}")
-        options |= flatten({key.strip(): parse_value(text.strip())})
-    return options
-
-
 def resolve(*layers: Mapping[str, Any]) -> Config:
     """The Config for these options; a later layer overrides an earlier one."""
-    given = _merged(*layers)
+    given = merged(*layers)
+    for key in sorted(given.keys() & RETIRED.keys()):
+        raise InputError(f"{key} is no longer an option: {RETIRED[key]}")
     is_ppo = given.get("policy.type") in ("ippo", "mappo")
     preset = PRESETS[given.get("preset", "default")]
     if is_ppo and given.get("preset") == "published":
         raise InputError("the published preset is the planner's; it has no meaning for PPO")
-    if "policy.discount_factor" in given:
-        preset = preset | {"policy.discount_warmup_env_steps": 0}
     config = from_flat({**(PPO_DEFAULTS if is_ppo else {}), **preset, **given})
     for key, value in given.items():
         unmet = unmet_condition(config, key)
@@ -101,17 +78,18 @@ def from_flat(values: Mapping[str, Any]) -> Config:
 
 
 def replace(config: Config, *changes: Mapping[str, Any]) -> Config:
-    return from_flat(_merged(to_flat(config), *changes))
+    return from_flat(merged(to_flat(config), *changes))
 
 
-def _merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
+    """One flat dict of checked values. Retired options pass, as a resumed run may name them."""
     given: dict[str, Any] = {}
     for layer in layers:
         # Whole dicts come first, so that an entry given beside one goes into it.
         for key, value in sorted(flatten(layer).items(), key=lambda item: item[0] not in OPTIONS):
             if owner := _dict_key_of(key):
                 key, value = owner, {**given.get(owner, {}), key[len(owner) + 1 :]: value}
-            given[key] = OPTIONS[key].check(value)
+            given[key] = value if key in RETIRED else OPTIONS[key].check(value)
     return given
 
 

@@ -16,7 +16,7 @@ class EnvConfig:
     observe: str | None = option(
         None,
         "`state`: own observation, global state and id. `local`: own observations and id only. "
-        "None: `state` if the environment has a `state()` of at most 4,096 numbers.",
+        "None: `state` for one team whose environment has a `state()` of at most 4,096 numbers.",
         choices=("state", "local"),
     )
     teams: tuple[tuple[str, ...], ...] | None = option(
@@ -28,7 +28,9 @@ class EnvConfig:
     action_bins: int | None = option(
         None, "Search each continuous action over this many even steps, ends included.", 2, 1000
     )
-    collector_env_num: int = option(20, "Environments that collect side by side.", 1, 4096)
+    collector_env_num: int = option(
+        20, "Environments that collect side by side. With 1, no two are ever open at once.", 1, 4096
+    )
 
 
 @dataclass(frozen=True)
@@ -89,8 +91,7 @@ class Config:
     )
     device: str = option(
         "auto",
-        "`cpu`, `cuda`, `cuda:N`, or `auto`: a GPU, if there is one, for images, your own model "
-        "or a `hidden_size` from 256.",
+        "`cpu`, `cuda` or `cuda:N`. `auto` is the CPU: a GPU is used only on request.",
         free=True,
     )
     env: EnvConfig = group(EnvConfig)
@@ -110,3 +111,5 @@ class Config:
 
 
 OPTIONS = options_of(Config)
+# Options of earlier releases, with what to do instead. A run that began with one still resumes.
+RETIRED: dict[str, str] = {}

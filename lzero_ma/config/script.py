@@ -5,12 +5,13 @@ import runpy
 import sys
 import traceback
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from lzero_ma.config.lightzero import RENAMED, translate
+from lzero_ma.config.lightzero import PROPOSAL_ENV, PROPOSAL_POLICY, RENAMED, translate
 from lzero_ma.config.option import brief
+from lzero_ma.config.policy import PLANNER_TYPE
 from lzero_ma.config.resolve import flatten
 from lzero_ma.config.schema import OPTIONS
 from lzero_ma.errors import InputError, nearest
@@ -26,6 +27,8 @@ class Script:
     options: dict[str, Any]
     env: Any = None  # a factory, where the options do not name the environment
     run_dir: str | None = None
+    shipped_name: str | None = None  # if it is one of ours, whose options change between releases
+    hides_budget: bool = False  # LightZero's, with no global that gives its max_env_step
 
 
 def load_script(path: Path) -> Script:
@@ -43,10 +46,18 @@ def load_script(path: Path) -> Script:
         raise InputError(f"{place}: {type(error).__name__}: {error}") from error
     if "main_config" not in defined:
         raise InputError(f"{path} must define main_config")
-    return read_configs(defined["main_config"], defined.get("create_config", {}))
+    create_config = defined.get("create_config", {})
+    script = read_configs(defined["main_config"], create_config, path)
+    if not _is_lightzeros(create_config) or "max_env_step" in script.options:
+        return script
+    if "max_env_step" not in defined:
+        return replace(script, hides_budget=True)
+    return replace(script, options=script.options | {"max_env_step": defined["max_env_step"]})
 
 
-def read_configs(main_config: Any, create_config: Any, lightzero: bool = False) -> Script:
+def read_configs(
+    main_config: Any, create_config: Any, path: Path | None = None, lightzero: bool = False
+) -> Script:
     """They are read as LightZero's if `lightzero`, or if they import LightZero's policy."""
     main = _dict("main_config", main_config)
     parts = {
@@ -68,16 +79,29 @@ def read_configs(main_config: Any, create_config: Any, lightzero: bool = False) 
         raise InputError(f"exp_name must be the path of the run's folder, not {brief(run_dir)}")
     settings = main["env"] = _dict("main_config.env", main.get("env", {}))
     factory = settings.pop("env_id") if callable(settings.get("env_id")) else None
-    if _is_ding_env(env, named=bool(factory or settings.keys() & {"env_id", "env_name"})):
+    env_type = str(env.get("type", ""))
+    if env_type != PROPOSAL_ENV and _is_ding_env(
+        env, named=bool(factory or settings.keys() & {"env_id", "env_name"})
+    ):
         del main["env"]
         main |= _ding_options(env, settings)
-    if lightzero or any(name.startswith("lzero.") for name in _import_names(policy)):
-        options = translate(main, str(env.get("type", "")))
-    else:
-        options = flatten(main)
-    if "type" in policy and options.setdefault("policy.type", policy["type"]) != policy["type"]:
+        env_type = "ding"
+    options = translate(main, env_type) if lightzero or _is_lightzeros(parts) else flatten(main)
+    wanted = PLANNER_TYPE if policy.get("type") == PROPOSAL_POLICY else policy.get("type")
+    if wanted and options.setdefault("policy.type", wanted) != wanted:
         raise InputError("main_config and create_config give different policy types")
-    return Script(options, factory, None if run_dir is None else str(run_dir))
+    package = Path(__file__).parents[1]
+    ours = path and any(
+        path.resolve().is_relative_to((package / name).resolve()) for name in ("zoo", "configs")
+    )
+    shipped = path.stem if path and ours else None
+    return Script(options, factory, None if run_dir is None else str(run_dir), shipped)
+
+
+def _is_lightzeros(create_config: Mapping[str, Any]) -> bool:
+    modules = _import_names(create_config.get("policy", {}))
+    proposal = create_config.get("env", {}).get("type") == PROPOSAL_ENV
+    return proposal or any(name.startswith("lzero.") for name in modules)
 
 
 def _dict(name: str, value: Any) -> dict[str, Any]:

@@ -85,12 +85,21 @@ class ActionCodec:
         return np.rint(share * (self._binned - 1)) if self._binned else 2 * share - 1
 
     def flatten_mask(self, mask: Any) -> np.ndarray:
-        """[slot.width] for a flat mask, or for Gymnasium's tuple of one mask for each factor."""
-        parts = mask if isinstance(mask, tuple | list) else [mask]
-        flat = np.concatenate([np.ravel(part) for part in parts]) != 0
+        """[slot.width] for a flat mask, or for one as Gymnasium's `sample` takes it."""
+        flat = _concatenated(mask)
+        if isinstance(self.space, spaces.MultiBinary) and len(flat) == len(self.slot.factors):
+            if not np.isin(flat, (0, 1, 2)).all():
+                raise ValueError("its action mask must hold 0, 1, or 2 for either")
+            return np.stack([flat != 1, flat != 0], 1).ravel()
         if len(flat) != self.slot.width:
             raise ValueError(f"its action mask has {len(flat)} entries, not {self.slot.width}")
-        return flat
+        return np.asarray(flat != 0)
+
+
+def _concatenated(mask: Any) -> np.ndarray:
+    if isinstance(mask, tuple | list) and len(mask) and not np.isscalar(mask[0]):
+        return np.concatenate([_concatenated(part) for part in mask])
+    return np.ravel(mask)
 
 
 def _bounds(space: spaces.Space[Any]) -> tuple[np.ndarray, np.ndarray]:

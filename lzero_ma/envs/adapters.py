@@ -1,14 +1,34 @@
 """Gymnasium, PettingZoo parallel and PettingZoo turn-based environments behind one interface."""
 
+import copy
+import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
 import pettingzoo
 
-from lzero_ma.errors import InputError
+from lzero_ma.envs.observations import MASK_KEY
+from lzero_ma.errors import EnvError, InputError, RunError
+
+SCORE_KEY = "eval_episode_return"  # in a last info: the return to report, as in DI-engine
+# Each instance would keep statistics of its own, which no policy file or evaluation shares.
+_RUNNING_STATISTICS = ("obs_rms", "return_rms", "ret_rms")
+
+
+@contextmanager
+def blaming_the_environment(place: Callable[[], str]) -> Iterator[None]:
+    """Whatever it raises, even SystemExit, becomes an error with its own traceback."""
+    try:
+        yield
+    except (InputError, RunError):
+        raise
+    except (Exception, SystemExit) as error:
+        trace = "".join(traceback.format_exception(error)).rstrip()
+        raise EnvError(f"the environment failed {place()}:\n{trace}") from error
 
 
 @dataclass
@@ -51,10 +71,16 @@ class Adapter(ABC):
 
     def attribute(self, name: str) -> Any:
         """An optional attribute of the environment, under its wrappers; None if it has none."""
-        for holder in (self.env, getattr(self.env, "unwrapped", None)):
+        for holder in _layers(self.env):
             if hasattr(holder, name):
                 return getattr(holder, name)
-        return None
+            if holder is self.innermost:
+                break
+        return getattr(self.innermost, name, None)
+
+    @property
+    def innermost(self) -> Any:
+        return getattr(self.env, "unwrapped", self.env)
 
     def close(self) -> None:
         self.env.close()
@@ -70,6 +96,7 @@ class GymnasiumAdapter(Adapter):
 
     def __init__(self, env: gymnasium.Env[Any, Any]) -> None:
         super().__init__(env, ["agent"])
+        self._masks = self.attribute("action_masks")  # as sb3-contrib asks for them
 
     def spaces(self) -> tuple[list[Any], list[Any]]:
         return [self.env.observation_space], [self.env.action_space]
@@ -79,7 +106,7 @@ class GymnasiumAdapter(Adapter):
 
     def reset(self, seed: int) -> Moment:
         observation, info = _unpack(self.env.reset(seed=seed), "reset", "observation, info")
-        return Moment({0: observation}, {0: info}, acting=[0])
+        return Moment({0: observation}, {0: self._with_mask(info)}, acting=[0])
 
     def step(self, actions: dict[int, Any]) -> Moment:
         observation, reward, terminated, truncated, info = _unpack(
@@ -87,7 +114,10 @@ class GymnasiumAdapter(Adapter):
         )
         if terminated or truncated:
             return Moment({0: observation}, {0: info}, {0: reward}, [], {0: bool(terminated)})
-        return Moment({0: observation}, {0: info}, {0: reward}, [0])
+        return Moment({0: observation}, {0: self._with_mask(info)}, {0: reward}, [0])
+
+    def _with_mask(self, info: Any) -> Any:
+        return {**info, MASK_KEY: self._masks()} if callable(self._masks) else info
 
 
 class ParallelAdapter(Adapter):
@@ -140,7 +170,12 @@ class TurnsAdapter(Adapter):
         return self._next_turn(Moment(rewards=rewards))
 
     def waiting(self) -> dict[int, Any]:
-        return {self._seat(agent): self.env.observe(agent) for agent in self.env.agents}
+        seen = {self._seat(agent): self._observe(agent) for agent in self.env.agents}
+        return {seat: observation for seat, observation in seen.items() if observation is not None}
+
+    def _observe(self, agent: Any) -> Any:
+        """A copy, because the next agent's observation may be written into the same array."""
+        return copy.deepcopy(self.env.observe(agent))
 
     def _next_turn(self, moment: Moment) -> Moment:
         """Takes the steps with which agents leave, up to the next real move."""
@@ -150,19 +185,39 @@ class TurnsAdapter(Adapter):
             seat = self._seat(agent)
             if seat in moment.ended:  # some environments never remove their agents
                 break
-            moment.observations[seat] = env.observe(agent)
-            moment.infos[seat] = env.infos.get(agent) or {}
-            if not (env.terminations[agent] or env.truncations[agent]):
+            over, observation = (
+                env.terminations[agent] or env.truncations[agent],
+                self._observe(agent),
+            )
+            if observation is not None or not over:
+                moment.observations[seat] = observation
+            moment.infos[seat] = dict(env.infos.get(agent) or {})
+            if not over:
                 moment.acting.append(seat)
                 break
-            moment.ended[seat] = bool(env.terminations[agent])
+            # With no last observation, there is nothing to take a value from.
+            moment.ended[seat] = bool(env.terminations[agent]) or observation is None
             env.step(None)
         return moment
 
 
 def adapt(env: Any) -> Adapter:
+    for layer in _layers(env):
+        if any(name in vars(layer) for name in _RUNNING_STATISTICS):
+            raise InputError(
+                f"the wrapper {type(layer).__name__} keeps running statistics, so evaluation and "
+                "the saved policy would see other numbers than training. Remove it: it is not "
+                "needed, as observations and rewards of any scale are normalised here"
+            )
+    if type(env).__name__ == "turn_based_aec_to_parallel_wrapper":
+        env = env.aec_env  # the wrapper asks every agent for a move, and plays only one
     if isinstance(env, gymnasium.Env):
         return GymnasiumAdapter(env)
+    if any(base.__module__.startswith("gym.") for base in type(env).__mro__):
+        raise InputError(
+            f"{type(env).__name__} is made for the old `gym` package. Wrap it in shimmy's "
+            "GymV21CompatibilityV0(env=...), or GymV26CompatibilityV0 for gym 0.26"
+        )
     if not isinstance(env, pettingzoo.ParallelEnv | pettingzoo.AECEnv):
         raise InputError(
             f"got a {type(env).__name__}, where a gymnasium.Env, a pettingzoo.ParallelEnv or a "
@@ -174,6 +229,13 @@ def adapt(env: Any) -> Adapter:
         )
     kind = ParallelAdapter if isinstance(env, pettingzoo.ParallelEnv) else TurnsAdapter
     return kind(env, list(env.possible_agents))
+
+
+def _layers(env: Any) -> Iterator[Any]:
+    """The environment, and whatever its wrappers hold, from the outside in."""
+    while hasattr(env, "__dict__"):
+        yield env
+        env = next((vars(env)[name] for name in ("env", "aec_env") if name in vars(env)), None)
 
 
 def _unpack(result: Any, method: str, names: str) -> Any:

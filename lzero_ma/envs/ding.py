@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Mapping
-from functools import partial
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium
@@ -11,6 +11,7 @@ from easydict import EasyDict
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
+from lzero_ma.envs.adapters import SCORE_KEY
 from lzero_ma.envs.observations import MASK_KEY
 from lzero_ma.errors import InputError
 
@@ -31,22 +32,35 @@ def factory(name: str, settings: Mapping[str, Any]) -> Callable[..., Any]:
             raise InputError(f"cannot import {module}, named in import_names: {error}") from error
     if name not in registry:
         raise InputError(f"no DI-engine environment is registered as {name!r}; see import_names")
-    return partial(_make, registry[name])
+    return Factory(registry[name])
 
 
-def _make(kind: Any, /, **settings: Any) -> Any:
-    env = kind(EasyDict({**getattr(kind, "config", {}), **settings}))
-    observation = _reset(env, 0)  # many have no spaces before their first reset
-    if isinstance(observation, Mapping) and "agent_state" in observation:
-        return _Team(env, observation)
-    return _Single(env, observation)
+@dataclass(frozen=True)
+class Factory:
+    """Builds one collector or evaluator as DI-engine does."""
+
+    env_class: Any
+    number: int = 0
+    evaluating: bool = False
+
+    def __call__(self, /, ignore_done: bool = False, **settings: Any) -> Any:
+        from ding.utils import deep_merge_dicts
+
+        counts = dict.fromkeys(("collector_env_num", "evaluator_env_num"), self.number + 1)
+        config = deep_merge_dicts(counts | getattr(self.env_class, "config", {}), settings)
+        role = "evaluator" if self.evaluating else "collector"
+        configs = getattr(self.env_class, f"create_{role}_env_cfg")(EasyDict(config))
+        env = self.env_class(configs[self.number % len(configs)])
+        observation = _reset(env, 0)  # many have no spaces before their first reset
+        team = isinstance(observation, Mapping) and "agent_state" in observation
+        return (_Team if team else _Single)(env, observation, ignore_done)
 
 
 class _Single(gymnasium.Env[Any, Any]):
     """Observations are arrays, dicts of arrays, or LightZero's dict around one."""
 
-    def __init__(self, env: Any, observation: Any) -> None:
-        self._env = env
+    def __init__(self, env: Any, observation: Any, ignore_done: bool) -> None:
+        self._env, self._ignore_done = env, ignore_done
         self.action_space = _action_space(env.action_space)
         self.observation_space = _space_like(self._split(observation)[0])
 
@@ -56,7 +70,12 @@ class _Single(gymnasium.Env[Any, Any]):
     def step(self, action: Any) -> Any:
         observation, reward, done, info = self._env.step(np.atleast_1d(action))
         observation, masks = self._split(observation)
-        return observation, reward, *_endings(done, info), masks
+        return (
+            observation,
+            reward,
+            *_endings(done, info, self._ignore_done),
+            masks | _score(done, info),
+        )
 
     def close(self) -> None:
         self._env.close()
@@ -71,8 +90,8 @@ class _Single(gymnasium.Env[Any, Any]):
 class _Team(ParallelEnv):
     """DI-engine's multi-agent form: `agent_state` [A, O], `global_state`, one team reward."""
 
-    def __init__(self, env: Any, observation: Mapping[str, Any]) -> None:
-        self._env, self._latest = env, observation
+    def __init__(self, env: Any, observation: Mapping[str, Any], ignore_done: bool) -> None:
+        self._env, self._latest, self._ignore_done = env, observation, ignore_done
         count = len(observation["agent_state"])
         self.possible_agents = [f"agent_{seat}" for seat in range(count)]
         self.teams = [self.possible_agents]
@@ -102,8 +121,11 @@ class _Team(ParallelEnv):
         observation, reward, done, info = self._env.step(np.array([actions[a] for a in agents]))
         observations, infos = self._split(observation)
         rewards = dict(zip(agents, np.broadcast_to(np.ravel(reward), len(agents)), strict=True))
-        terminated, truncated = (dict.fromkeys(agents, flag) for flag in _endings(done, info))
+        terminated, truncated = (
+            dict.fromkeys(agents, flag) for flag in _endings(done, info, self._ignore_done)
+        )
         self.agents = [] if done else agents
+        infos = {agent: own | _score(done, info) for agent, own in infos.items()}
         return observations, rewards, terminated, truncated, infos
 
     def state(self) -> np.ndarray:
@@ -129,9 +151,14 @@ def _reset(env: Any, seed: int | None) -> Any:
     return env.reset()
 
 
-def _endings(done: Any, info: Any) -> tuple[bool, bool]:
-    truncated = bool(done and isinstance(info, Mapping) and info.get("TimeLimit.truncated"))
-    return bool(done) and not truncated, truncated
+def _endings(done: Any, info: Any, ignore_done: bool) -> tuple[bool, bool]:
+    at_limit = ignore_done or (isinstance(info, Mapping) and info.get("TimeLimit.truncated"))
+    return bool(done and not at_limit), bool(done and at_limit)
+
+
+def _score(done: Any, info: Any) -> dict[str, float]:
+    given = done and isinstance(info, Mapping) and SCORE_KEY in info
+    return {SCORE_KEY: float(np.mean(np.asarray(info[SCORE_KEY])))} if given else {}
 
 
 def _space_like(observation: Any) -> spaces.Space[Any]:

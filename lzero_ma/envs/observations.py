@@ -23,10 +23,10 @@ class _Leaf:
 
 
 class ObservationCodec:
-    def __init__(self, space: spaces.Space[Any]) -> None:
+    def __init__(self, space: spaces.Space[Any], max_last_channels: int | None = None) -> None:
         self.space = space
         self.has_mask = isinstance(space, spaces.Dict) and MASK_KEY in space.spaces
-        leaves = list(_leaves(space, ()))
+        leaves = list(_leaves(space, (), max_last_channels))
         unmasked = [leaf for leaf in leaves if leaf.path[:1] != (MASK_KEY,)]
         self._leaves = sorted(unmasked or leaves, key=lambda leaf: leaf.image is None)
         self.size = sum(leaf.size for leaf in self._leaves)
@@ -82,15 +82,15 @@ def _write_leaf(leaf: _Leaf, value: np.ndarray, out: np.ndarray) -> None:
     out[np.cumsum(counts) - counts + index.astype(int)] = 1
 
 
-def _leaves(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Leaf]:
+def _leaves(space: spaces.Space[Any], path: tuple[Any, ...], most: int | None) -> Iterator[_Leaf]:
     if isinstance(space, spaces.Dict):
         for key, part in space.spaces.items():
-            yield from _leaves(part, (*path, key))
+            yield from _leaves(part, (*path, key), most)
     elif isinstance(space, spaces.Tuple):
         for index, part in enumerate(space.spaces):
-            yield from _leaves(part, (*path, index))
+            yield from _leaves(part, (*path, index), most)
     elif isinstance(space, spaces.Box):
-        yield _Leaf(path, space, space.low.size, *_image_shape(space))
+        yield _Leaf(path, space, space.low.size, *_image_shape(space, most))
     elif isinstance(space, spaces.Discrete):
         yield _Leaf(path, space, int(space.n), None)
     elif isinstance(space, spaces.MultiDiscrete):
@@ -104,12 +104,14 @@ def _leaves(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Leaf]:
         )
 
 
-def _image_shape(space: spaces.Box) -> tuple[tuple[int, int, int] | None, bool]:
+def _image_shape(space: spaces.Box, most: int | None) -> tuple[tuple[int, int, int] | None, bool]:
     """Pixels get convolutions. Boards and other small grids are faster as plain vectors."""
     shape = space.shape
     if len(shape) < 2:
         return None, False
-    channels_last = len(shape) > 2 and shape[-1] <= 4 < shape[-3]
+    # The channels are the shorter end, or the odd one beside two equal sides.
+    channels_last = len(shape) > 2 and shape[-2] != shape[-1] and shape[-1] <= (most or shape[-1])
+    channels_last = channels_last and (shape[-1] < shape[-3] or shape[-3] == shape[-2])
     height, width = shape[-3:-1] if channels_last else shape[-2:]
     is_pixels = space.dtype == np.uint8 and (space.high == 255).all()
     if min(height, width) < (8 if is_pixels else 32):

@@ -4,21 +4,17 @@ import importlib
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from typing import Any
 
 import gymnasium
-import numpy as np
 import pettingzoo
 
 from lzero_ma.config.option import brief
-from lzero_ma.config.schema import EnvConfig
 from lzero_ma.envs import ding
-from lzero_ma.envs.adapters import Adapter, adapt
-from lzero_ma.envs.observations import MASK_KEY, MAX_OBSERVATION_SIZE
-from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.envs.adapters import Adapter, adapt, blaming_the_environment
 from lzero_ma.errors import InputError, nearest
 
 EnvLike = str | Callable[..., Any]
@@ -27,7 +23,8 @@ FAMILIES = {"mamujoco": "lzero_ma.zoo.multiagent_mujoco.envs"} | {
     family: f"lzero_ma.zoo.{family}.envs"
     for family in ("lasertag", "slimevolley", "volleyball", "overcooked")
 }
-MAX_DEFAULT_STATE_SIZE = 4096
+FAMILIES["lightzero"] = "lzero_ma.envs.lightzero"
+ENV_PACKAGES = ("pettingzoo", "mpe2")
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
 
@@ -39,17 +36,33 @@ class EnvSource:
     factory: Callable[..., Any]
     kwargs: Mapping[str, Any] = field(default_factory=dict)
 
+    @property
+    def is_users_own(self) -> bool:
+        """It may differ from run to run under one name, and may not bear a second instance."""
+        if ":" in self.name or self.name.startswith("<"):
+            return self.name.partition(":")[0].partition(".")[0] not in (*FAMILIES, *ENV_PACKAGES)
+        entry = getattr(gymnasium.registry.get(self.name), "entry_point", "gymnasium.")
+        return not str(entry).startswith("gymnasium.")
+
+    def for_instance(self, number: int, evaluating: bool = False) -> "EnvSource":
+        """DI-engine gives each collector and each evaluator a config of its own."""
+        if not isinstance(self.factory, ding.Factory):
+            return self
+        return replace(self, factory=replace(self.factory, number=number, evaluating=evaluating))
+
     def make(self, **more_kwargs: Any) -> Adapter:
-        try:
-            env = self.factory(**{**self.kwargs, **more_kwargs})
-        except Exception as error:
-            # PettingZoo wraps a failed import in an error of its own.
-            unimported = any(isinstance(one, ImportError) for one in (error, error.__cause__))
-            if unimported or isinstance(error, gymnasium.error.Error):
-                raise InputError(f"cannot make {self.name}: {error}") from error
-            if not (isinstance(error, TypeError) and "argument" in str(error)):
+        with blaming_the_environment(lambda: "as it was made"):
+            try:
+                env = self.factory(**{**self.kwargs, **more_kwargs})
+            except Exception as error:
+                # PettingZoo wraps a failed import in an error of its own.
+                unimported = any(isinstance(one, ImportError) for one in (error, error.__cause__))
+                if unimported or isinstance(error, gymnasium.error.Error):
+                    raise InputError(f"cannot make {self.name}: {error}") from error
+                if isinstance(error, TypeError) and "argument" in str(error):
+                    message = f"cannot make {self.name} with these env.kwargs: {error}"
+                    raise InputError(message) from error
                 raise
-            raise InputError(f"cannot make {self.name} with these env.kwargs: {error}") from error
         return adapt(env)
 
 
@@ -90,27 +103,6 @@ def import_named(path: str) -> Any:
         ) from None
 
 
-def describe(adapter: Adapter, config: EnvConfig, opposed: bool = False) -> EnvSpec:
-    """Resets the environment, because only then does it show its state and masks.
-
-    Agents that nobody has put into teams are one team, unless they are to be `opposed`.
-    """
-    names = [str(agent) for agent in adapter.agents]
-    observation_spaces, action_spaces = adapter.spaces()
-    make_spec = partial(EnvSpec, names, observation_spaces, action_spaces, api=adapter.api)
-    # This first spec refuses a space before the environment runs.
-    if not make_spec().any_continuous and config.action_bins:
-        raise InputError("env.action_bins has no effect unless some action is continuous")
-    moment = adapter.reset(0)
-    teams = _seats_of(config.teams or adapter.attribute("teams"), names)
-    return make_spec(
-        state_size=_state_size(adapter, config.observe),
-        teams=teams or (_guess_sides(names) if opposed else None),
-        action_bins=config.action_bins,
-        masks_in_info=any(info.get(MASK_KEY) is not None for info in moment.infos.values()),
-    )
-
-
 def _factory_of(env: EnvLike) -> Callable[..., Any]:
     if not isinstance(env, str):
         if not callable(env):
@@ -145,40 +137,3 @@ def _factory_of(env: EnvLike) -> Callable[..., Any]:
             f"unknown environment {brief(env)}: {error} Give a Gymnasium or PettingZoo id, "
             "mamujoco:Hopper-3x1 or package.module:factory."
         ) from None
-
-
-def _state_size(adapter: Adapter, observe: str | None) -> int:
-    if observe == "local":
-        return 0
-    try:
-        size = np.asarray(adapter.state(), np.float32).size
-    except (NotImplementedError, AttributeError, TypeError, ValueError):
-        size = 0
-    if observe is None:
-        return size if size <= MAX_DEFAULT_STATE_SIZE and len(adapter.agents) > 1 else 0
-    # A lone agent's observation is all the state there is.
-    if len(adapter.agents) == 1:
-        return 0
-    if not 1 <= size <= MAX_OBSERVATION_SIZE:
-        raise InputError(
-            "env.observe=state needs a state() that returns an array of at most "
-            f"{MAX_OBSERVATION_SIZE:,} numbers; use env.observe=local"
-        )
-    return size
-
-
-def _guess_sides(names: list[str]) -> list[list[int]]:
-    """By name, as in adversary_0, adversary_1 and agent_0; or else each for itself."""
-    sides: dict[str, list[int]] = {}
-    for seat, name in enumerate(names):
-        sides.setdefault(name.rstrip("0123456789"), []).append(seat)
-    return list(sides.values()) if len(sides) > 1 else [[seat] for seat in range(len(names))]
-
-
-def _seats_of(teams: Sequence[Sequence[Any]] | None, names: list[str]) -> list[list[int]] | None:
-    if not isinstance(teams, list | tuple) or not all(isinstance(t, list | tuple) for t in teams):
-        return None
-    listed = [str(agent) for team in teams for agent in team]
-    if sorted(listed) != sorted(names) or not all(teams):
-        raise InputError(f"env.teams must put each of {names} on one side, but names {listed}")
-    return [[names.index(str(agent)) for agent in team] for team in teams]

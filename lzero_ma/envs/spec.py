@@ -11,6 +11,7 @@ from lzero_ma.envs.actions import ActionCodec, Slot
 from lzero_ma.envs.observations import ObservationCodec
 from lzero_ma.envs.space_json import space_from_json, space_to_json
 from lzero_ma.errors import InputError
+from lzero_ma.seeding import uniforms
 
 MAX_AGENTS = 1024
 Codec = TypeVar("Codec")
@@ -30,14 +31,16 @@ class EnvSpec:
         teams: Sequence[Sequence[int]] | None = None,
         masks_in_info: bool = False,
         action_bins: int | None = None,
+        max_last_channels: int | None = None,  # an image's last axis, if longer, is its width
     ) -> None:
         if not 1 <= len(agents) <= MAX_AGENTS:
             raise InputError(f"there are {len(agents):,} agents; from 1 to {MAX_AGENTS:,} can play")
         self.agents = tuple(agents)
         self.api, self.state_size, self.masks_in_info = api, state_size, masks_in_info
         self.teams = tuple(tuple(team) for team in teams or [range(len(agents))])
-        self.observations = _codecs(ObservationCodec, "observation", agents, observation_spaces)
-        self.action_bins = action_bins
+        self.action_bins, self.max_last_channels = action_bins, max_last_channels
+        codec = partial(ObservationCodec, max_last_channels=max_last_channels)
+        self.observations = _codecs(codec, "observation", agents, observation_spaces)
         self.actions = _codecs(
             partial(ActionCodec, bins=action_bins), "action", agents, action_spaces
         )
@@ -65,6 +68,19 @@ class EnvSpec:
     def team_of(self, seat: int) -> tuple[int, ...]:
         return next(team for team in self.teams if seat in team)
 
+    def random_actions(self, seat: np.ndarray, legal: np.ndarray, seed: np.ndarray) -> np.ndarray:
+        """[N, D] compact actions, drawn evenly from the `legal` [N, W] ones."""
+        draws = uniforms(seed, self.slot_width)
+        action = np.zeros((len(draws), self.action_dimensions), np.float32)
+        for slot in set(self.slots):
+            rows = np.array([own == slot for own in self.slots])[seat]
+            if not slot.factors:
+                action[rows, : slot.width] = 2 * draws[rows, : slot.width] - 1
+                continue
+            scores = np.split((draws * legal)[rows, : slot.width], slot.offsets[1:], axis=1)
+            action[rows, : len(scores)] = np.stack([score.argmax(1) for score in scores], 1)
+        return action
+
     def as_one_team(self) -> "EnvSpec":
         return EnvSpec.from_json(self.to_json() | {"teams": None})
 
@@ -78,6 +94,7 @@ class EnvSpec:
             "teams": [list(team) for team in self.teams],
             "masks_in_info": self.masks_in_info,
             "action_bins": self.action_bins,
+            "max_last_channels": self.max_last_channels,
         }
 
     @classmethod
@@ -91,6 +108,7 @@ class EnvSpec:
             teams=data["teams"],
             masks_in_info=data["masks_in_info"],
             action_bins=data["action_bins"],
+            max_last_channels=data["max_last_channels"],
         )
 
     def difference(self, other: "EnvSpec") -> str | None:
@@ -104,6 +122,8 @@ class EnvSpec:
             ):
                 if space_to_json(ours) != space_to_json(theirs):
                     return f"its {agent} {what} {ours}, not {theirs}"
+            if (images := self.observations[seat].images) != other.observations[seat].images:
+                return f"it reads its {agent}'s images as {images}, with other axes as channels"
         if self.action_bins != other.action_bins:
             return f"its env.action_bins is {self.action_bins}, not {other.action_bins}"
         if self.state_size not in (0, other.state_size):
@@ -117,6 +137,11 @@ def _codecs(
     codecs = []
     for agent, space in zip(agents, all_spaces, strict=True):
         try:
+            if type(space).__module__.startswith("gym."):
+                raise InputError(
+                    "it is from the old `gym` package. Use gymnasium.spaces, or wrap a gym "
+                    "environment in shimmy's GymV21CompatibilityV0 or GymV26CompatibilityV0"
+                )
             codecs.append(kind(space))
             space_to_json(space)
         except InputError as error:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from lzero_ma.envs.adapters import Adapter, Moment
+from lzero_ma.envs.adapters import Adapter, Moment, blaming_the_environment
 from lzero_ma.envs.observations import MASK_KEY
 from lzero_ma.envs.spec import EnvSpec
-from lzero_ma.errors import RunError
+from lzero_ma.errors import EnvError
 
 SHAPING_KEY = "shaped_reward"
 
@@ -63,9 +63,10 @@ class VectorEnv:
         self._limits[index] = min(max_steps or self.max_episode_steps, self.max_episode_steps)
         self._clear([index])
         self.playing[index] = False
-        self._read(index, self.envs[index].reset(seed))
+        with blaming_the_environment(lambda: f"in reset(seed={seed})"):
+            self._read(index, self.envs[index].reset(seed))
         if not self.acting[index].any():
-            raise RunError(f"no agent is to act after reset(seed={seed})")
+            raise EnvError(f"no agent is to act after reset(seed={seed})")
         self._check_finite()
 
     def step(self, action: np.ndarray, indices: Sequence[int]) -> None:
@@ -74,16 +75,11 @@ class VectorEnv:
         self.playing[indices] |= self.acting[indices]
         self.steps[indices] += 1
         self._clear(indices)
-        for index in indices:
-            env = self.envs[index]
-            moment = env.step({seat: decoded[seat][index] for seat in self.moments[index].acting})
-            if self.steps[index] >= self._limits[index] and moment.acting:
-                moment.observations |= env.waiting()
-                moment.acting = []
-            if not moment.acting:
-                for seat in np.flatnonzero(self.playing[index]).tolist():
-                    moment.ended.setdefault(seat, seat not in moment.observations)
-            self._read(index, moment)
+        with blaming_the_environment(lambda: self._when(index)):
+            for index in indices:
+                self._step(
+                    index, {seat: decoded[seat][index] for seat in self.moments[index].acting}
+                )
         self.ended &= self.playing
         self.playing &= ~self.ended
         self._check_finite()
@@ -91,6 +87,17 @@ class VectorEnv:
     def close(self) -> None:
         for env in self.envs:
             env.close()
+
+    def _step(self, index: int, actions: dict[int, Any]) -> None:
+        env = self.envs[index]
+        moment = env.step(actions)
+        if self.steps[index] >= self._limits[index] and moment.acting:
+            moment.observations |= env.waiting()
+            moment.acting = []
+        if not moment.acting:
+            for seat in np.flatnonzero(self.playing[index]).tolist():
+                moment.ended.setdefault(seat, seat not in moment.observations)
+        self._read(index, moment)
 
     def _clear(self, indices: Sequence[int]) -> None:
         for array in (self.acting, self.ended, self.terminated, self.reward, self.shaping):
@@ -110,7 +117,7 @@ class VectorEnv:
             for seat, reward in moment.rewards.items():
                 self.reward[index, seat] = _number(reward)
         except ValueError as error:
-            raise RunError(f"{self._place(index, seat)}: {error}") from None
+            raise EnvError(f"{self._place(index, seat)}: {error}") from None
         for seat in moment.acting:
             self.acting[index, seat] = True
         for seat, terminated in moment.ended.items():
@@ -121,14 +128,14 @@ class VectorEnv:
     def _read_state(self, index: int, under_way: bool) -> None:
         try:
             state = np.ravel(self.envs[index].state())
-        except (KeyError, IndexError, ValueError):
-            if under_way:
+        except Exception:
+            if under_way and self.acting[index].all():
                 raise
-            return  # some environments have no state once every agent has left
+            return  # some environments have no state once an agent has left; the last one stands
         if len(state) != self.spec.state_size:
             if not under_way:
                 return
-            raise RunError(
+            raise EnvError(
                 f"{self._place(index)}: state() has {len(state)} entries, "
                 f"not {self.spec.state_size}; env.observe=local does without it"
             )
@@ -141,11 +148,14 @@ class VectorEnv:
             if array.dtype.kind == "f" and not np.abs(array).max(initial=0) < 1e18:
                 index, seat = np.argwhere(~(np.abs(array) < 1e18))[0][:2]
                 place = self._place(index, None if name == "state" else seat)
-                raise RunError(f"{place}: the {name} holds a NaN, an infinity or over 1e18")
+                raise EnvError(f"{place}: the {name} holds a NaN, an infinity or over 1e18")
 
     def _place(self, index: int, seat: int | None = None) -> str:
         agent = "the environment" if seat is None else self.spec.agents[seat]
-        return f"{agent}, at step {self.steps[index]} of the episode with seed {self.seeds[index]}"
+        return f"{agent}, {self._when(index)}"
+
+    def _when(self, index: int) -> str:
+        return f"at step {self.steps[index]} of the episode with seed {self.seeds[index]}"
 
 
 def _number(value: Any) -> float:

@@ -21,6 +21,7 @@ from lzero_ma.seeding import generator, torch_seeded
 from lzero_ma.training.metrics import Metrics, Row
 from lzero_ma.training.run_folder import RunFolder
 from lzero_ma.training.setup import Setup, one_thread
+from lzero_ma.training.signals import Stop
 
 log = logging.getLogger("lzero_ma")
 # A clone is PPO's actor, which is cheap to play, and it samples as its teacher seemed to.
@@ -43,7 +44,7 @@ class Schedule:
                 raise InputError(f"--{name.replace('_', '-')} must be from 1 to 1,000,000")
 
 
-def clone(data: Path, setup: Setup, run_dir: Path, schedule: Schedule) -> list[Row]:
+def clone(data: Path, setup: Setup, run_dir: Path, schedule: Schedule, stop: Stop) -> list[Row]:
     """Writes the policy of the epoch with the lowest held-out loss; returns each epoch's row."""
     config, started = setup.config, time.monotonic()
     if config.policy.ppo.lstm:
@@ -53,31 +54,31 @@ def clone(data: Path, setup: Setup, run_dir: Path, schedule: Schedule) -> list[R
     training, held_out = split(read_trajectories(data, setup.spec), schedule.held_out, config.seed)
     if (run_dir / POLICY_FILE).exists() or (run_dir / "ckpt").exists():
         raise InputError(f"{run_dir} already holds a run; use another folder for the clone")
-    with closing(RunFolder(run_dir, config, setup.spec)) as folder, one_thread():
+    with closing(RunFolder(run_dir, setup)) as folder, one_thread():
         policy = _starting_policy(setup, training)
         folder.write_config()
         metrics, optimiser = Metrics(folder.path, keep=0), Optimiser([policy], config.policy)
         best: dict[str, Any] = {"epoch": 0, "held_out_loss": np.inf}
-        updates, weights = 0, policy.weights()
+        updates = 0
         for epoch in range(1, schedule.epochs + 1):
             updates += _train_epoch(
                 policy, optimiser, training, schedule, generator(config.seed, "clone", epoch)
             )
             row = {"epoch": epoch, **score(policy, training)}
             row |= {f"held_out_{name}": value for name, value in score(policy, held_out).items()}
-            if not np.isfinite(row["loss"]):
+            if not np.isfinite([row["loss"], row["held_out_loss"]]).all():
                 raise RunError(
                     f"the loss is not finite in epoch {epoch}; lower policy.learning_rate"
                 )
             counters = {"env_step": epoch * len(training), "train_iter": updates}
             metrics.add({"kind": "learn", **counters, "wall_s": time.monotonic() - started, **row})
             if row["held_out_loss"] < best["held_out_loss"]:
-                best, weights = row, policy.weights()
-            if epoch - best["epoch"] >= schedule.patience:
+                best, facts = row, {"env_step": 0, **row}
+                Snapshot(config, setup.spec, policy.weights(), facts).save(
+                    folder.path / POLICY_FILE
+                )
+            if epoch - best["epoch"] >= schedule.patience or stop.signal:
                 break
-        Snapshot(config, setup.spec, weights, {"env_step": 0, **best}).save(
-            folder.path / POLICY_FILE
-        )
     log.info(
         "epoch %(epoch)d: held-out loss %(held_out_loss).3f, accuracy %(held_out_accuracy).3f", best
     )

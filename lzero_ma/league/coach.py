@@ -24,8 +24,11 @@ class SeatingCoach(Coach):
         self.roster = Roster(setup)
         # The sets of seats that the learner may take while another player fills the rest.
         self.places = places_in(setup.spec)
+        # The mean over opposed sides says nothing of a policy's strength.
+        if len(setup.spec.teams) > 1 and not self.config.partners.players:
+            self.keeps_best = False
         if self.curriculum:  # a task that the environment refuses must fail now, not hours in
-            with closing(Arena(setup.source, setup.spec, 1, 1)) as arena:
+            with closing(Arena(setup)) as arena:
                 for task in self.curriculum.space.corners():
                     arena.begin(0, Match(0, self.all_seats, task))
 

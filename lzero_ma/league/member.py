@@ -74,7 +74,8 @@ def advance(station: Station, folder: Path, setup: Setup, orders: Orders) -> Rep
     It returns None, having saved, when it is interrupted or a checkpoint falls due: on a cluster,
     only returning brings the checkpoint home.
     """
-    with closing(_MemberTrainer(setup, folder, MemberCoach(setup, orders))) as trainer:
+    trainer = _MemberTrainer(setup, folder, MemberCoach(setup, orders))
+    with closing(trainer):
         learner, opened_at = trainer.learner, trainer.env_step
         learner.config = replace(setup.config, orders.options).policy
         if trainer.env_step == orders.start:

@@ -1,28 +1,20 @@
 """From a player's name to the player, and how players are seated."""
 
 from collections.abc import Sequence
-from contextlib import closing
-from functools import cached_property
 from pathlib import Path
-
-import numpy as np
 
 from lzero_ma.config.option import brief
 from lzero_ma.envs.source import import_named
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
-from lzero_ma.policy.player import Manner
 from lzero_ma.policy.random_player import RandomPlayer
 from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.arena import Arena
-from lzero_ma.training.matches import Match
 from lzero_ma.training.scripted import NOOP, ScriptedPlayer
 from lzero_ma.training.setup import Setup
 
 PlayerSource = Snapshot | ScriptedPlayer | RandomPlayer
 Lineup = tuple[str, ...]
 RANDOM = "random"
-_PROBE_EPISODES, _PROBE_STEPS = 10, 500
 
 
 class Roster:
@@ -30,11 +22,7 @@ class Roster:
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-
-    @cached_property
-    def scripted(self) -> list[str]:
-        with closing(self.setup.source.make()) as env:
-            return [RANDOM, NOOP, *sorted({*(env.attribute("scripted_players") or ())} - {NOOP})]
+        self.scripted = [RANDOM, NOOP, *(n for n in setup.traits.scripted_players if n != NOOP)]
 
     def is_file(self, name: str) -> bool:
         return name not in self.scripted and (":" not in name or Path(name).exists())
@@ -82,20 +70,7 @@ def why_one_sided(setup: Setup) -> str | None:
     spec = setup.spec
     if len(spec.teams) < 2:
         return "it has one agent" if spec.agent_count == 1 else "its agents are all one team"
-    if setup.config.env.teams:
-        return None
-    arena = Arena(setup.source, spec, 1, min(_PROBE_STEPS, setup.config.env.max_episode_steps))
-    try:
-        if arena.envs.envs[0].attribute("teams"):
-            return None
-        matches = [Match(seed, (RANDOM,) * spec.agent_count) for seed in range(_PROBE_EPISODES)]
-        episodes = arena.play(matches, lambda _: (RandomPlayer(spec), Manner()))
-    finally:
-        arena.close()
-    returns = np.array([episode.returns for episode in episodes])
-    # Agents with a common goal, even with small costs of their own, rise and fall as one.
-    together = np.ptp(returns, axis=1).mean() <= 0.25 * returns.mean(1).std()
-    if together and returns.any():
+    if setup.traits.common_goal:
         return (
             "its agents get the same returns in random play (env.teams names sides if it has any)"
         )

@@ -51,7 +51,12 @@ class Population(Run):
     def __init__(self, setup: Setup, run_dir: Path) -> None:
         self.options = options = setup.config.population
         self._coach = SeatingCoach(setup)
-        self._cross_play = _plays_across(setup)
+        self._cross_play, self.keeps_best = _plays_across(setup), self._coach.keeps_best
+        if not (self._cross_play or self.keeps_best):
+            raise InputError(
+                "members on opposed sides can be ranked only against each other: "
+                "population.cross_play must not be False"
+            )
         _check_mutations(setup)
         self._members: list[_Member] = []
         self._reports: dict[int, Report] = {}  # of the members that have finished this round
@@ -193,10 +198,7 @@ def _plays_across(setup: Setup) -> bool:
         raise InputError("population.cross_play needs an environment with several agents")
     if asked is not None:
         return asked
-    env = setup.source.make()
-    one_body = env.attribute("one_body") or env.attribute("single_agent_env") is not None
-    env.close()
-    return several and not one_body
+    return several and not setup.traits.one_body
 
 
 def _check_mutations(setup: Setup) -> None:

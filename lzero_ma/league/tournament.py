@@ -12,7 +12,9 @@ import numpy as np
 from openskill.models import BradleyTerryFull
 
 from lzero_ma.config.resolve import flatten, replace, resolve, to_flat
+from lzero_ma.envs.probe import examine
 from lzero_ma.envs.source import EnvLike
+from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
 from lzero_ma.league.curricula import build_curriculum
 from lzero_ma.league.players import Roster, places_in, seatings, why_one_sided
@@ -22,7 +24,7 @@ from lzero_ma.seeding import generator
 from lzero_ma.training.backends import start_crew
 from lzero_ma.training.evaluator import play_matches
 from lzero_ma.training.matches import Episode, Match, in_turn
-from lzero_ma.training.setup import Setup, one_thread, prepare, spec_of
+from lzero_ma.training.setup import Setup, one_thread, prepare
 from lzero_ma.training.station import SETUP
 from lzero_ma.training.stored import load_snapshot, setup_for
 from lzero_ma.training.workers import Supply
@@ -105,7 +107,7 @@ def _play(
         for first, second in _by_seed(a, b, groups):
             lineups = seatings(keys[first], keys[second], places, setup.spec.agent_count)
             matches += in_turn(lineups, config.seeds, task)
-    with closing(start_crew(setup.config.workers, jobs_are_runs=True)) as crew, one_thread():
+    with closing(start_crew(setup, jobs_are_runs=True)) as crew, one_thread():
         played = iter(
             play_matches(crew, matches, lambda key: Supply(0, lambda: sources[key]), manner)
         )
@@ -151,7 +153,7 @@ def _ratings(players: list[str], pairings: list[Pairing], seed: int) -> dict[str
     for number in generator(seed, "ratings").permutation(len(games)):
         a, b, score = games[number]
         (ratings[a],), (ratings[b],) = model.rate(
-            [[ratings[a]], [ratings[b]]], ranks=[1 - score, score]
+            [[ratings[a]], [ratings[b]]], ranks=[int(score < 0.5), int(score > 0.5)]
         )
     return {name: {"mu": rating.mu, "sigma": rating.sigma} for name, rating in ratings.items()}
 
@@ -218,4 +220,6 @@ def _setup(names: list[str], env: EnvLike | None, options: Mapping[str, Any], mo
         }
         given = {key: value for key, value in options.items() if not key.startswith("env.kwargs")}
         setup = with_fields(setup, config=replace(setup.config, usual, given))
-    return with_fields(setup, spec=spec_of(setup.source, setup.config.env, opposed=True))
+    spec, traits = examine(setup.source, setup.config.env, opposed=True)
+    images = {"max_last_channels": setup.spec.max_last_channels}
+    return with_fields(setup, spec=EnvSpec.from_json(spec.to_json() | images), traits=traits)

@@ -89,7 +89,7 @@ def record_trajectories(
                     yield line
                 played.extend(arena.step(action).values())
 
-    with closing(Arena(setup.source, spec, 1, setup.config.env.max_episode_steps)) as arena:
+    with closing(Arena(setup, evaluating=True)) as arena:
         write_trajectories(path, decisions(arena))
     return played
 

@@ -110,6 +110,9 @@ class Loss(nn.Module):
             "policy": config.policy_loss_weight * _total(policy_loss, batch.policy_weight),
             "consistency": config.ssl_loss_weight * _total(latent_error, batch.latent_weight),
         }
+        if config.policy_entropy_weight:
+            entropy = _total(self._entropy(model, location, deviation), batch.policy_weight)
+            losses["entropy"] = -config.policy_entropy_weight * entropy
         value, reward = value.view(batch.value.shape), reward.view(batch.reward.shape)
         return Fit(losses, value, reward, unroll.continuation, latent_error, location, deviation)
 
@@ -125,6 +128,15 @@ class Loss(nn.Module):
             return gaussian
         categorical = -batch.policy_first * self.factors.log_softmax(location)
         return torch.where(model.continuous, gaussian, categorical)
+
+    def _entropy(
+        self, model: SampledEfficientZeroModel, location: Tensor, deviation: Tensor
+    ) -> Tensor:
+        """[K + 1, B, E] each entry's part of the policy's entropy, up to a constant."""
+        if not self.factors.count:
+            return deviation.log()
+        log = self.factors.log_softmax(location)
+        return torch.where(model.continuous, deviation.clamp(min=1e-6).log(), -log.exp() * log)
 
     def _latent_error(self, predicted: Tensor, real: Tensor) -> Tensor:
         if self.projection is None or self.prediction is None:

@@ -17,10 +17,10 @@ from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
 from lzero_ma.files import replace_bytes
 from lzero_ma.policy.base import Policy, Weights
-from lzero_ma.policy.build import build_policy
+from lzero_ma.policy.build import build_policy, complete
+from lzero_ma.policy.migrations import FORMAT_VERSION, upgrade_header
 from lzero_ma.policy.sampled_efficientzero import ModelClass
 
-FORMAT_VERSION = 1
 POLICY_FILE = "policy.safetensors"
 _KEY = "lzero_ma"
 
@@ -66,11 +66,11 @@ class Snapshot:
                 header = json.loads((stored.metadata() or {})[_KEY])
                 names = stored.keys()
                 weights = {name: stored.get_tensor(name) for name in names}
-            if header["format_version"] > FORMAT_VERSION:
-                raise InputError(f"its format, {header['format_version']}, needs a newer lzero-ma")
+            upgraded = upgrade_header(header)
             if header.pop("checksum") != _checksum(header, weights):
                 raise InputError("its checksum does not match, so it is damaged")
-            config, spec = from_flat(header["options"]), EnvSpec.from_json(header["spec"])
+            spec = EnvSpec.from_json(upgraded["spec"])
+            config = complete(from_flat(upgraded["options"]), spec)
             return Snapshot(config, spec, weights, header["facts"], model_class)
         except (InputError, OSError) as error:
             raise InputError(f"cannot load {file}: {error}") from None

@@ -43,8 +43,8 @@ class Team:
         """The action for each observation. `info` is needed only if it carries the action masks."""
         if info is None and self._spec.masks_in_info:
             raise InputError(
-                "this environment gives its action masks in `info`: pass info=info, or info={} "
-                "to allow every action"
+                "this environment has action masks: pass info=info, or info={'action_mask': "
+                "env.action_masks()}; info={} allows every action"
             )
         view = self._view(observation, state, info, masked=True)
         actions = []

@@ -2,17 +2,19 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from lzero_ma.envs.source import EnvSource
-from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.envs.adapters import SCORE_KEY
 from lzero_ma.envs.vector import VectorEnv
 from lzero_ma.errors import InputError
 from lzero_ma.policy.player import Manner, Player, View
 from lzero_ma.seeding import mix
 from lzero_ma.training.matches import LEARNER, Episode, Match, Task
 from lzero_ma.training.scripted import ScriptedPlayer
+from lzero_ma.training.setup import Setup
 
 # A player's name -> the player, and how it is to play.
 Cast = Callable[[str], tuple[Player | ScriptedPlayer, Manner]]
@@ -22,12 +24,17 @@ Notes = dict[str, np.ndarray]
 
 class Arena:
     def __init__(
-        self, source: EnvSource, spec: EnvSpec, count: int, max_episode_steps: int
+        self, setup: Setup, numbers: range = range(1), evaluating: bool = False, **kwargs: Any
     ) -> None:
-        self.source, self.spec = source, spec
-        self.envs = VectorEnv([source.make() for _ in range(count)], spec, max_episode_steps)
+        """`numbers` names its environments among the run's; `kwargs` go to each of them."""
+        self._makers = [
+            partial(setup.source.for_instance(number, evaluating).make, **kwargs)
+            for number in numbers
+        ]
+        self.spec, count, limit = setup.spec, len(numbers), setup.config.env.max_episode_steps
+        self.envs = VectorEnv([make() for make in self._makers], self.spec, limit)
         self.matches: list[Match | None] = [None] * count  # None: idle
-        shape = (count, spec.agent_count)
+        shape = (count, self.spec.agent_count)
         self.players = np.full(shape, "", object)
         self.decisions = np.zeros(shape, int)
         self.memory = np.zeros((*shape, 0), np.float32)  # widens to what the players need
@@ -78,6 +85,10 @@ class Arena:
         finished = {}
         for index in busy:
             if not envs.moments[index].acting and (match := self.matches[index]):
+                for seat, info in envs.moments[index].infos.items():
+                    self.returns[index, seat] = np.mean(
+                        info.get(SCORE_KEY, self.returns[index, seat])
+                    )
                 finished[index] = Episode(match, self.returns[index].copy(), int(envs.steps[index]))
                 self.matches[index] = None
         return finished
@@ -116,8 +127,9 @@ class Arena:
                 raise InputError(f"the environment's set_task refuses {task}: {error}") from None
             set_task(**task)
         else:
-            self.envs.envs[index] = self.source.make(**task)
-            if self.envs.envs[index].spaces() != env.spaces():
-                raise InputError(f"the task {task} changes the environment's spaces")
+            spaces = env.spaces()
             env.close()
+            self.envs.envs[index] = self._makers[index](**task)
+            if self.envs.envs[index].spaces() != spaces:
+                raise InputError(f"the task {task} changes the environment's spaces")
         self._tasks[index] = task

@@ -4,6 +4,7 @@ from lzero_ma.config.schema import WorkersConfig
 from lzero_ma.errors import InputError
 from lzero_ma.training.local_worker import LocalBackend
 from lzero_ma.training.ray_backend import RayBackend
+from lzero_ma.training.setup import Setup
 from lzero_ma.training.workers import Backend, Crew
 
 
@@ -11,13 +12,15 @@ def open_backend(config: WorkersConfig) -> Backend:
     return LocalBackend() if config.backend == "local" else RayBackend(config)
 
 
-def start_crew(config: WorkersConfig, jobs_are_runs: bool = False) -> Crew:
+def start_crew(setup: Setup, jobs_are_runs: bool = False) -> Crew:
+    config = setup.config.workers
     if config.backend == "ray" and config.count == 0:
         raise InputError("workers.backend=ray has no effect with workers.count=0")
     backend = open_backend(config)
     try:
         backend.check_room(config.count)
-        return Crew([backend.worker(jobs_are_runs) for _ in range(config.count)], backend)
+        workers = [backend.worker(jobs_are_runs) for _ in range(config.count)]
+        return Crew(workers, backend, setup.one_env_at_a_time)
     except BaseException:
         backend.close()
         raise

@@ -10,6 +10,7 @@ import numpy as np
 
 from lzero_ma.errors import InputError
 from lzero_ma.files import PARTIAL_SUFFIX, replacing, writing
+from lzero_ma.policy.migrations import FORMAT_VERSION, upgrade_checkpoint
 
 _KEPT = 2
 _ARRAY = "$array"
@@ -27,7 +28,9 @@ class Checkpoints:
 
     def save(self, env_step: int, state: dict[str, Any]) -> None:
         arrays: dict[str, Any] = {}
-        tree = json.dumps(_without_arrays(state, arrays)).encode()
+        tree = json.dumps(
+            _without_arrays(state | {"format_version": FORMAT_VERSION}, arrays)
+        ).encode()
         with writing(self.folder):
             self.folder.mkdir(exist_ok=True)
             for left_over in self.folder.glob(f"*{PARTIAL_SUFFIX}"):
@@ -53,7 +56,7 @@ class Checkpoints:
             for bad in damaged:
                 log.warning("resuming from %s instead of %s", path.name, bad.name)
                 bad.replace(bad.with_suffix(".damaged"))
-            return dict(state)
+            return upgrade_checkpoint(state)
         if damaged:
             raise InputError(
                 f"every checkpoint is damaged: {', '.join(map(str, damaged))}. Restore one, or "

@@ -57,7 +57,14 @@ class Coach(ABC):
             "return_std": float(np.std(returns)),
             "episodes": len(episodes),
             "length_mean": float(np.mean([episode.length for episode in episodes])),
-        }
+        } | self._by_agent(episodes)
+
+    def _by_agent(self, episodes: Sequence[Episode]) -> dict[str, Any]:
+        returns = np.array([episode.returns for episode in episodes])
+        if len(self.setup.spec.teams) == 1 and not np.ptp(returns, axis=1).any():
+            return {}
+        means = zip(self.setup.spec.agents, returns.mean(0).tolist(), strict=True)
+        return {"return_by_agent": dict(means)}
 
     @abstractmethod
     def after_checkpoint(self) -> None: ...

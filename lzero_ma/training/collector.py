@@ -32,7 +32,7 @@ class Harvest:
 class Collector:
     def __init__(self, setup: Setup, envs: range) -> None:
         self.setup, self.numbers = setup, np.array(envs)
-        self.arena = Arena(setup.source, setup.spec, len(envs), setup.config.env.max_episode_steps)
+        self.arena = Arena(setup, envs)
         self._episode = np.full(len(envs), -1)
         shape = self.arena.returns.shape
         self._owed = np.zeros(

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from lzero_ma.policy.player import Manner
 from lzero_ma.training.matches import Episode, Match
-from lzero_ma.training.station import SETUP, Station
+from lzero_ma.training.station import PROGRESS, SETUP, Station
 from lzero_ma.training.workers import Crew, Job, Supply
 
 
@@ -18,5 +18,8 @@ def play_matches(
     for first in range(0, len(matches), size):
         group = matches[first : first + size]
         names = {SETUP, *(name for match in group for name in match.seats)}
-        jobs.append(Job(Station.play, (group, manner), {name: supply(name) for name in names}))
+        supplies = {name: supply(name) for name in names}
+        # A lone environment is closed for these, so its episode must be brought back afterwards.
+        leaves = {PROGRESS: None} if crew.one_at_a_time else {}
+        jobs.append(Job(Station.play, (group, manner), supplies, leaves))
     return [episode for episodes in crew.share(jobs) for episode in episodes]

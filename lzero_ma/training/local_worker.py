@@ -4,6 +4,7 @@ It is a fresh interpreter, not a fork and not a re-import of the user's script: 
 with CUDA or OpenGL, and a script then needs no `if __name__ == "__main__"`.
 """
 
+import faulthandler
 import os
 import pickle
 import signal
@@ -14,6 +15,7 @@ import threading
 import time
 import traceback
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from multiprocessing.connection import Connection
 from typing import Any
@@ -22,14 +24,13 @@ import cloudpickle
 import torch
 
 from lzero_ma.errors import InputError, RunError
+from lzero_ma.training.signals import deferred_signals
 from lzero_ma.training.station import Station
-from lzero_ma.training.workers import Backend, Job, Worker, cores_here
+from lzero_ma.training.workers import Backend, Job, Worker, WorkerLost, cores_here
 
-# Schedulers signal every process of a job. Only the trainer reacts: it needs its workers to save.
 _START = """
 import signal, sys
-for number in (signal.SIGINT, signal.SIGTERM):
-    signal.signal(number, signal.SIG_IGN)
+signal.signal(signal.SIGINT, signal.SIG_DFL)
 descriptor, parent, *sys.path[:] = sys.argv[1:]
 from lzero_ma.training.local_worker import serve
 serve(int(descriptor), int(parent))
@@ -40,17 +41,21 @@ _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM
 class LocalWorker(Worker):
     def __init__(self, variables: Mapping[str, str] | None = None) -> None:
         super().__init__()
+        self._variables, self._interrupted = variables or {}, False
+        self._replace()
+
+    def _replace(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
                 [sys.executable, "-c", _START, str(theirs.fileno()), str(os.getpid()), *sys.path],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
-                env={**os.environ, **_ONE_THREAD, **(variables or {})},
+                env={**os.environ, **_ONE_THREAD, **self._variables},
                 start_new_session=True,
             )
         self._connection = Connection(ours.detach())
-        self._ready = self._interrupted = False
+        self._ready = False
         self._idle = False  # it has answered all that it was asked, so it can close politely
 
     def _call(self, stock: dict[str, Any], job: Job) -> Any:
@@ -68,12 +73,15 @@ class LocalWorker(Worker):
                     raise EOFError
             answer = self._connection.recv_bytes()
         except (EOFError, OSError):
-            code = self._process.wait()
-            cause = (
-                f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-            )
-            raise RunError(
-                f"a worker {cause}. The same command resumes from the last checkpoint"
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(1)
+            code = self._kill()
+            if self._interrupted and job.folder:  # its run keeps the last checkpoint
+                return None
+            raise WorkerLost(
+                f"it was killed by {signal.Signals(-code).name}"
+                if code < 0
+                else f"it exited with {code}"
             ) from None
         self._idle = True
         return unpack(answer)
@@ -83,7 +91,12 @@ class LocalWorker(Worker):
         if self._ready:  # a starting interpreter would die of the signal
             self._process.send_signal(signal.SIGUSR1)
 
+    def show_stack(self) -> None:
+        if self._ready and not self._idle:
+            self._process.send_signal(signal.SIGUSR2)
+
     def close(self) -> None:
+        self._closed = True
         try:
             if self._idle:
                 self._connection.send_bytes(b"")
@@ -91,8 +104,13 @@ class LocalWorker(Worker):
         except (OSError, subprocess.TimeoutExpired):
             pass
         finally:
-            self._process.kill()
-            self._process.wait()
+            self._kill()
+
+    def _kill(self) -> int:
+        """With the simulators that it has started."""
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
+        return self._process.wait()
 
 
 class LocalBackend(Backend):
@@ -120,7 +138,10 @@ def answer(station: Station, message: bytes) -> bytes:
     """Does the job in `message`. A failure is an answer too."""
     try:
         stock, job = pickle.loads(message)
-        return pickle.dumps((job.run(station, stock), None), pickle.HIGHEST_PROTOCOL)
+        # A signal ends a worker at once, since its job can be done again; but a run saves first.
+        with deferred_signals(station.interrupt) if job.folder else nullcontext():
+            result = job.run(station, stock)
+        return pickle.dumps((result, None), pickle.HIGHEST_PROTOCOL)
     except (InputError, RunError) as error:
         return pickle.dumps((None, error))
     except Exception:
@@ -141,6 +162,7 @@ def serve(descriptor: int, parent: int) -> None:
     threading.Thread(target=_exit_with_parent, args=[parent], daemon=True).start()
     connection, station = Connection(descriptor), Station()
     signal.signal(signal.SIGUSR1, lambda *_: station.interrupt())
+    faulthandler.register(signal.SIGUSR2)
     try:
         connection.send_bytes(b"ready")
         while message := connection.recv_bytes():
@@ -148,6 +170,8 @@ def serve(descriptor: int, parent: int) -> None:
         station.close()
     except (EOFError, ConnectionError):
         pass
+    except KeyboardInterrupt:
+        os._exit(128 + signal.SIGINT)
     sys.stdout.flush()
     os._exit(0)  # unloading torch takes most of a second
 
@@ -155,4 +179,4 @@ def serve(descriptor: int, parent: int) -> None:
 def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.summary.writer.record_writer import RecordWriter
 
@@ -35,15 +35,19 @@ class Metrics:
     def __init__(self, folder: Path, keep: int) -> None:
         self.path = folder / METRICS_FILE
         self.mirror: Callable[[Row], None] | None = None
-        self._events = folder / "log" / "events.out.tfevents.0.lzero_ma"
+        self._log = folder / "log"
+        self._events: Path | None = None
         with writing(self.path):
             lines = self.path.read_bytes().split(b"\n")[:-1][:keep] if self.path.exists() else []
+            if len(lines) < keep:
+                raise InputError(
+                    f"{self.path} has {len(lines):,} of the {keep:,} rows that the run had "
+                    "written. Restore it, or let policy.model_path start a new run from this one"
+                )
             self.rows = _parse(lines, self.path)
             with self.path.open("ab") as file:
                 file.truncate(sum(len(line) + 1 for line in lines))
-            self._events.parent.mkdir(exist_ok=True)
-            self._events.write_bytes(b"")
-            self._write_events([Event(file_version="brain.Event:2"), *map(_event, self.rows)])
+            self._log.mkdir(exist_ok=True)
 
     def add(self, row: Row) -> None:
         with writing(self.path):
@@ -59,6 +63,15 @@ class Metrics:
             os.fsync(file.fileno())
 
     def _write_events(self, events: list[Any]) -> None:
+        if self._events is None:
+            # TensorBoard reads on from its last offset, so each opening gets a file of its own.
+            count = len(list(self._log.glob("events.out.tfevents.*")))
+            self._events = self._log / f"events.out.tfevents.{count:06}.lzero_ma"
+            # A start tells it to forget later steps; it takes no notice of the first that it sees.
+            step = 1 + max((row["env_step"] for row in self.rows), default=-1) if count else 0
+            start = Event(step=step, session_log=SessionLog(status=SessionLog.START))
+            earlier = [] if count else map(_event, self.rows)
+            events = [Event(file_version="brain.Event:2"), start, start, *earlier, *events]
         with self._events.open("ab") as file:
             writer = RecordWriter(file)
             for event in events:

@@ -22,12 +22,10 @@ from lzero_ma.training.local_worker import answer, pack, unpack
 from lzero_ma.training.parcels import deliver, in_temporary_folder, wrap
 from lzero_ma.training.run_folder import lock_folder
 from lzero_ma.training.station import Station
-from lzero_ma.training.workers import Backend, Job, Worker, cores_here
+from lzero_ma.training.workers import Backend, Job, Worker, WorkerLost, cores_here
 
 PATIENCE_S = 25  # for a cluster to answer, and for it to have enough cores
-_TRIES = 5  # of one job, before the job itself is taken to kill its workers
 _OBJECT_STORE_BYTES = 200 * 2**20
-log = logging.getLogger("lzero_ma")
 
 
 @contextmanager
@@ -146,7 +144,7 @@ class RayWorker(Worker):
         super().__init__()
         self._backend, self._ray, self._as_tasks = backend, backend.ray, as_tasks
         self._paths = [os.path.abspath(path) for path in sys.path]
-        self._abandoned = self._may_abandon = self._closed = False
+        self._abandoned = self._may_abandon = False
         self._actor = None if as_tasks else self._new_actor()
 
     def do(self, job: Job) -> Any:
@@ -167,28 +165,25 @@ class RayWorker(Worker):
             lock.release()
 
     def _do_until_done(self, job: Job, may_abandon: bool = False) -> Any:
-        """A dead worker takes nothing with it that a job needs, so its job is done again."""
-        errors = self._ray.exceptions
         self._may_abandon = may_abandon
-        for _ in range(_TRIES):
-            if self._as_tasks:
-                self._held.clear()
-            try:
-                return super().do(job)
-            except errors.RayTaskError as error:
-                raise RunError(f"a Ray worker cannot run lzero-ma: {error.cause!r}") from None
-            except errors.RayError as error:
-                cause = str(error).strip().splitlines()[0]
-                if self._closed:
-                    break
-                log.warning("a Ray worker was lost, and its job is done again: %s", cause)
-                self._held.clear()
-                if self._actor is not None:
-                    self._ray.kill(self._actor)
-                    self._actor = self._new_actor()
-        raise RunError(f"one job lost {_TRIES} Ray workers in a row: {cause}")
+        if self._as_tasks:
+            self._held.clear()
+        return super().do(job)
+
+    def _replace(self) -> None:
+        if self._actor is not None:
+            self._ray.kill(self._actor)
+            self._actor = self._new_actor()
 
     def _call(self, stock: dict[str, Any], job: Job) -> Any:
+        try:
+            return self._call_remotely(stock, job)
+        except self._ray.exceptions.RayTaskError as error:
+            raise RunError(f"a Ray worker cannot run lzero-ma: {error.cause!r}") from None
+        except self._ray.exceptions.RayError as error:
+            raise WorkerLost(str(error).strip().splitlines()[0]) from None
+
+    def _call_remotely(self, stock: dict[str, Any], job: Job) -> Any:
         ray, message = self._ray, pack(stock, job)
         if self._actor is None:
             pending = ray.remote(num_cpus=1, max_retries=0)(_task).remote(self._paths, message)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from lzero_ma.errors import InputError
+from lzero_ma.errors import EnvError, InputError
 from lzero_ma.files import replace_bytes
 from lzero_ma.policy.snapshot import POLICY_FILE, Snapshot
 from lzero_ma.training.backends import start_crew
@@ -38,15 +38,16 @@ class Run(ABC):
         self._best_policy = b""
         self._rows_drawn = -1
         with ExitStack() as stack:
-            self.folder = RunFolder(run_dir, self.config, setup.spec)
+            self.folder = RunFolder(run_dir, setup)
             stack.callback(self.folder.close)
             self.checkpoints = Checkpoints(self.folder.path / "ckpt")
             state = self._newest_state()
-            self.crew = start_crew(self.config.workers, self.jobs_are_runs)
+            self.crew = start_crew(setup, self.jobs_are_runs)
             stack.callback(self.crew.close)
             stack.enter_context(one_thread())
             self._build(fresh=state is None)
-            self.folder.write_config()
+            if state is None:
+                self.folder.write_config()
             self.metrics = Metrics(self.folder.path, keep=state["rows"] if state else 0)
             if self.config.log.wandb:
                 logger = wandb_logger(self.folder, self.metrics.rows)
@@ -55,6 +56,7 @@ class Run(ABC):
                 self.save()
             else:
                 self._resume(state)
+                self.folder.write_config()
             self.close = stack.pop_all().close
 
     @property
@@ -154,6 +156,14 @@ class Run(ABC):
         self.saved_at, self._saved_wall_s = self.env_step, self.wall_s
 
     @contextmanager
+    def saving_on_env_error(self) -> Iterator[None]:
+        try:
+            yield
+        except EnvError:
+            self.save()
+            raise
+
+    @contextmanager
     def timed(self, name: str) -> Iterator[None]:
         start = time.perf_counter()
         yield
@@ -165,8 +175,9 @@ class Run(ABC):
             draw_curve(self.metrics.rows, self.config.env.env_id, self.folder.path / "curve.png")
 
     def _newest_state(self) -> dict[str, Any] | None:
-        state, rows = self.checkpoints.load(), self.folder.path / METRICS_FILE
-        if state is None and rows.exists() and rows.stat().st_size:
+        state = self.checkpoints.load()
+        results = [self.folder.path / name for name in (METRICS_FILE, POLICY_FILE)]
+        if state is None and any(path.exists() and path.stat().st_size for path in results):
             raise InputError(
                 f"{self.folder.path} holds a run without its checkpoints, so it cannot resume; "
                 "policy.model_path can start a new run from its policy"

@@ -1,80 +1,90 @@
 """Runs a trainer to its end, with a progress bar, and saves when a signal asks it to stop."""
 
 import logging
-import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+import traceback
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import partial
+from types import FrameType
 
 from tqdm import tqdm
 
+from lzero_ma.errors import EnvError
 from lzero_ma.training.run import Run
+from lzero_ma.training.signals import Stop
 
 log = logging.getLogger("lzero_ma")
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
-
-
-class Stop:
-    """The first signal is noted, so that the round can finish. A second one stops at once."""
-
-    def __init__(self) -> None:
-        self.signal: int | None = None
-        self.listeners: list[Callable[[], None]] = []
-
-    def __call__(self, number: int, _: Any) -> None:
-        # Schedulers repeat SIGTERM, and wrappers pass it on; that is no reason to lose work.
-        if self.signal is not None and number == signal.SIGINT:
-            raise KeyboardInterrupt
-        self.signal = self.signal or number
-        for listener in self.listeners:
-            listener()
-
-    def raise_if_asked(self) -> None:
-        if self.signal == signal.SIGINT:
-            raise KeyboardInterrupt
-        if self.signal is not None:
-            raise SystemExit(128 + self.signal)
-
-
-@contextmanager
-def deferred_signals() -> Iterator[Stop]:
-    stop = Stop()
-    if threading.current_thread() is not threading.main_thread():
-        yield stop
-        return
-    previous = {number: signal.signal(number, stop) for number in _SIGNALS}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, signal.SIG_DFL if handler is None else handler)
-    stop.raise_if_asked()
+SILENCE_S = 120.0  # without a finished round, before the environment is named
 
 
 def run_to_end(run: Run, stop: Stop, max_updates: int | None = None) -> None:
     config = run.config
     stop.listeners.append(run.crew.interrupt)
+    stop.on_overdue = partial(_abandon_round, run)
     if run.env_step:
         state = "is finished" if run.finished else "resumes"
         log.info("%s %s at env step %s", run.folder.path, state, f"{run.env_step:,}")
-    with ProgressBar(config.max_env_step, config.max_minutes, config.log.progress) as bar:
-        while not (run.finished or stop.signal):
-            if max_updates is not None and run.updates >= max_updates:
-                break
-            run.step()
-            bar.show(run.env_step, run.wall_s, run.last_return)
-        if stop.signal:
-            run.save()
-        else:
-            run.conclude()
-            bar.show(run.env_step, run.wall_s, run.last_return)
+    bar = ProgressBar(config.max_env_step, config.max_minutes, config.log.progress)
+    try:
+        with bar, run.saving_on_env_error(), _naming_a_hang(run):
+            while not (run.finished or stop.signal):
+                if max_updates is not None and run.updates >= max_updates:
+                    break
+                run.step()
+                bar.show(run.env_step, run.wall_s, run.last_return)
+            if stop.signal:
+                run.save()
+            else:
+                run.conclude()
+                bar.show(run.env_step, run.wall_s, run.last_return)
+    except EnvError as error:
+        if not stop.signal:
+            raise
+        log.warning("%s", error)
+    finally:
+        stop.on_overdue = None
     if stop.signal:
         log.warning("saved at env step %s; the same command resumes", f"{run.env_step:,}")
     else:
         log.info("%s", _summary(run))
+
+
+def _abandon_round(run: Run, frame: FrameType | None) -> None:
+    if not run.crew.waiting:  # the learner is in the middle of an update, which must end first
+        return
+    for member in run.crew.members:
+        member.show_stack()
+    time.sleep(0.2)  # for them to print
+    here = "".join(traceback.format_stack(frame, limit=4)).rstrip()
+    raise EnvError(
+        f"the environment {run.config.env.env_id} seems to hang, so its round is given up. Busy "
+        f"workers have printed their stacks; this process was at:\n{here}"
+    )
+
+
+@contextmanager
+def _naming_a_hang(run: Run) -> Iterator[None]:
+    ended = threading.Event()
+
+    def watch() -> None:
+        env_step = run.env_step
+        while not ended.wait(SILENCE_S):
+            if run.env_step == env_step and run.crew.waiting and not run.jobs_are_runs:
+                log.warning(
+                    "no round has ended for %d seconds. If the environment %s hangs, Ctrl-C or "
+                    "SIGTERM saves the run and shows where",
+                    *(SILENCE_S, run.config.env.env_id),
+                )
+            env_step = run.env_step
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 class ProgressBar:

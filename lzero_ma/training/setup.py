@@ -3,17 +3,18 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
 
 from lzero_ma.buffer.game_buffer import row_bytes
 from lzero_ma.config.option import brief
-from lzero_ma.config.resolve import flatten, resolve, to_flat
-from lzero_ma.config.schema import Config, EnvConfig
-from lzero_ma.envs.source import EnvLike, EnvSource, describe, find_env, import_named, name_of
+from lzero_ma.config.resolve import flatten, merged, resolve, to_flat
+from lzero_ma.config.schema import OPTIONS, Config
+from lzero_ma.envs.probe import Traits, examine
+from lzero_ma.envs.source import EnvLike, EnvSource, find_env, import_named, name_of
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
 from lzero_ma.model import SampledEfficientZeroModel
@@ -26,7 +27,6 @@ _SHAPING_KEYS = (
     *("policy.type", "policy.model.", "policy.share_parameters", "policy.teammates"),
     *("policy.ppo.lstm", "env.observe", "env.teams"),
 )
-GPU_WIDTH = 256
 _MODEL_KEY = "policy.model.custom_class"
 
 
@@ -35,17 +35,18 @@ class Setup:
     config: Config
     source: EnvSource
     spec: EnvSpec
+    traits: Traits
     model_class: ModelClass | None = None
+    given: dict[str, Any] = field(default_factory=dict)  # the command's binding options
+    resumes: bool = False  # its options are those that its folder holds
 
     @property
     def device(self) -> torch.device:
-        name, model = self.config.device, self.config.policy.model
-        _check_device(name)
-        if name == "auto":  # a small model's whole compiled search takes less than a few launches
-            images = any(codec.images for codec in self.spec.observations)
-            large = model.hidden_size >= GPU_WIDTH or images or model.custom_class
-            name = "cuda" if large and torch.cuda.device_count() else "cpu"
-        return torch.device(name)
+        return torch.device("cpu" if self.config.device == "auto" else self.config.device)
+
+    @property
+    def one_env_at_a_time(self) -> bool:
+        return self.config.env.collector_env_num == 1
 
     def build_policy(self, on_cpu: bool = False) -> Policy:
         policy = build_policy(self.config, self.spec, self.model_class)
@@ -72,30 +73,48 @@ class Setup:
 
 def prepare(env: EnvLike | None, *layers: Mapping[str, Any]) -> Setup:
     """Checks the options and the environment; whatever is wrong with them fails here."""
-    flat = [flatten(layer) for layer in layers]
-    model_class = None
+    given, model_class = given_options(env, *layers)
+    return replace(prepare_config(resolve(given), env, model_class), given=binding(given))
+
+
+def given_options(
+    env: EnvLike | None, *layers: Mapping[str, Any]
+) -> tuple[dict[str, Any], ModelClass | None]:
+    """The layers as one flat dict, in which the environment and the model stand by name."""
+    flat, model_class = [flatten(layer) for layer in layers], None
     for layer in flat:
         if layer.get(_MODEL_KEY) is not None:
             model_class = find_model_class(layer[_MODEL_KEY])
             layer[_MODEL_KEY] = name_of(layer[_MODEL_KEY])
-    config = resolve(*flat)
+    given = merged(*flat)
     if env is not None:
-        if config.env.env_id not in ("", name_of(env)):
-            raise InputError(f"env is {name_of(env)}, but env.env_id says {config.env.env_id}")
-        config = resolve(*flat, {"env.env_id": name_of(env)})
-    if not config.env.env_id:
+        if given.get("env.env_id", "") not in ("", name_of(env)):
+            raise InputError(f"env is {name_of(env)}, but env.env_id says {given['env.env_id']}")
+        given["env.env_id"] = name_of(env)
+    if not given.get("env.env_id"):
         raise InputError("no environment is named: set env.env_id")
+    return given, model_class if given.get(_MODEL_KEY) else None
+
+
+def binding(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that a resumed run must keep."""
+    return {
+        key: value for key, value in given.items() if key not in OPTIONS or not OPTIONS[key].free
+    }
+
+
+def prepare_config(
+    config: Config,
+    env: EnvLike | None,
+    model_class: ModelClass | None,
+    stored: EnvSpec | None = None,
+) -> Setup:
     _check_device(config.device)
     source = find_env(env or config.env.env_id, config.env.kwargs)
-    spec = spec_of(source, config.env, opposed=bool(config.league.opponents))
+    spec, traits = examine(source, config.env, bool(config.league.opponents), stored)
     config = complete(config, spec)
     _check_memory(config, spec)
-    return Setup(config, source, spec, model_class if config.policy.model.custom_class else None)
-
-
-def spec_of(source: EnvSource, config: EnvConfig, opposed: bool) -> EnvSpec:
-    with closing(source.make()) as adapter:
-        return describe(adapter, config, opposed)
+    return Setup(config, source, spec, traits, model_class)
 
 
 def find_model_class(given: Any) -> ModelClass:
@@ -110,8 +129,11 @@ def find_model_class(given: Any) -> ModelClass:
 def _check_device(name: str) -> None:
     if not re.fullmatch(r"auto|cpu|cuda(:[0-9]{1,3})?", name):
         raise InputError(f"device must be auto, cpu, cuda or cuda:N, not {brief(name)}")
-    if name.startswith("cuda") and int(name[5:] or 0) >= (count := torch.cuda.device_count()):
-        raise InputError(f"device is {name}, but torch {torch.__version__} sees {count} GPUs")
+    if name.startswith("cuda"):
+        # The count alone includes GPUs that the driver cannot serve.
+        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+        if int(name[5:] or 0) >= count:
+            raise InputError(f"device is {name}, but torch {torch.__version__} sees {count} GPUs")
 
 
 @contextmanager

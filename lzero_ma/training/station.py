@@ -87,13 +87,17 @@ class Station:
         return policy.reanalyse(*request), time.perf_counter() - start
 
     def play(self, matches: Sequence[Match], manner: Manner) -> list[Episode]:
-        setup = self.setup
+        alone = self.setup.one_env_at_a_time
+        if alone:
+            self.close()
         if self._arena is None or len(self._arena.matches) < len(matches):
             if self._arena is not None:
                 self._arena.close()
-            limit = setup.config.env.max_episode_steps
-            self._arena = Arena(setup.source, setup.spec, len(matches), limit)
-        return self._arena.play(matches, lambda name: (self.player(name), manner))
+            self._arena = Arena(self.setup, range(1 if alone else len(matches)), evaluating=True)
+        episodes = self._arena.play(matches, lambda name: (self.player(name), manner))
+        if alone:
+            self.close()
+        return episodes
 
     def close(self) -> None:
         for arena in (self._arena, self._collector and self._collector.arena):

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from lzero_ma.config.resolve import replace
-from lzero_ma.envs.source import FAMILIES, EnvLike, find_env, import_named, name_of
+from lzero_ma.envs.probe import examine
+from lzero_ma.envs.source import ENV_PACKAGES, FAMILIES, EnvLike, find_env, import_named, name_of
 from lzero_ma.errors import InputError
 from lzero_ma.policy.snapshot import Snapshot, policy_file
 from lzero_ma.training.run_folder import CONFIG_FILE
-from lzero_ma.training.setup import Setup, find_model_class, spec_of
+from lzero_ma.training.setup import Setup, find_model_class
 
-_ENV_PACKAGES = ("pettingzoo", "mpe2")
 _ENV_FACTORIES = ("env", "parallel_env", "raw_env")
 
 
@@ -40,11 +40,10 @@ def setup_for(
         {"device": "cpu", "env.env_id": name_of(env or stored.env_id), "env.kwargs": kwargs},
     )
     source = find_env(env or stored.env_id, config.env.kwargs)
-    if cause := snapshot.spec.difference(
-        spec_of(source, config.env, bool(config.league.opponents))
-    ):
+    spec, traits = examine(source, config.env, bool(config.league.opponents), snapshot.spec)
+    if cause := snapshot.spec.difference(spec):
         raise InputError(f"{path} cannot play in {config.env.env_id}: {cause}")
-    return Setup(config, source, snapshot.spec, snapshot.model_class)
+    return Setup(config, source, snapshot.spec, traits, snapshot.model_class)
 
 
 def check_harmless(name: str, path: Path, flag: str) -> None:
@@ -56,7 +55,7 @@ def check_harmless(name: str, path: Path, flag: str) -> None:
     if not colon or module in FAMILIES or name.startswith("<"):
         return
     package = module.partition(".")[0]
-    if package in _ENV_PACKAGES and attribute in _ENV_FACTORIES:
+    if package in ENV_PACKAGES and attribute in _ENV_FACTORIES:
         return
     if module != "ding" and "." not in attribute and _is_users_own(package, path):
         factory = import_named(name) if attribute.isidentifier() else None

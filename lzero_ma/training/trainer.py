@@ -37,8 +37,9 @@ class Trainer(Run):
         self.keeps_best = self.coach.keeps_best
         self.round_steps = setup.config.round_steps
         self.progress: list[Progress] = [{} for _ in range(setup.config.env.collector_env_num)]
-        self._collected, self._learnt = Tally(), Tally()
+        self._collected, self._learnt, self._by_agent = Tally(), Tally(), Tally()
         self._hand_overs = 0
+        self._interrupted = False  # the round's updates are made, but its data never came
         super().__init__(setup, run_dir)
 
     def _build(self, fresh: bool) -> None:
@@ -66,7 +67,9 @@ class Trainer(Run):
         if learner.overlaps:
             self._learn()
         with self.timed("help_or_wait"):
+            self._interrupted = True
             results = finish()
+            self._interrupted = False
         self.env_step += self.round_steps
         with self.timed("replay"):
             episodes = self._absorb(results[: len(collections)], results[len(collections) :])
@@ -169,6 +172,7 @@ class Trainer(Run):
         for episode in episodes:
             figures = {"return_mean": episode.return_of(), "length_mean": episode.length}
             self._collected.add(figures | episode.figures)
+            self._by_agent.add(dict(zip(self.setup.spec.agents, episode.returns, strict=True)))
         self._collected.add({"rounds": 1})
         decided = segment.seen & segment.acted
         if "gain" in segment.notes and decided.any():
@@ -187,28 +191,34 @@ class Trainer(Run):
         collected["episodes"] = self._collected.count("return_mean")
         if collected["episodes"]:
             collected["return_std"] = self._collected.deviation("return_mean")
+            by_agent = self._by_agent.means()
+            if len(self.setup.spec.teams) > 1 or len(set(by_agent.values())) > 1:
+                collected["return_by_agent"] = by_agent
         seconds = {name: round(total, 3) for name, total in self.seconds.items()}
         self.record("collect", collected | self.coach.figures() | {"seconds": seconds})
         if learnt := self._learnt.means():
             self.record("learn", learnt)
-        self._collected, self._learnt = Tally(), Tally()
+        self._collected, self._learnt, self._by_agent = Tally(), Tally(), Tally()
 
     def _play_evaluation(self) -> dict[str, Any]:
         return self.coach.summarise(self.play(self.coach.evaluation_matches()))
 
     def _parts(self) -> dict[str, Any]:
-        tallies = {"collected": self._collected, "learnt": self._learnt}
+        tallies = {"collected": self._collected, "learnt": self._learnt, "by_agent": self._by_agent}
         return {"learner": self.learner, "coach": self.coach, **tallies}
 
     def _state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
-        return parts | {"progress": self.progress}
+        acting = self._weights if self._interrupted else None
+        return parts | {"progress": self.progress, "acting_weights": acting}
 
     def _load_state_dict(self, state: dict[str, Any]) -> None:
         self.progress = state["progress"]
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         self.hand_over()
+        if state["acting_weights"]:
+            self._weights, self._interrupted = state["acting_weights"], True
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """Workers, and how jobs are shared out among them and the calling process."""
 
+import logging
 import os
 from abc import ABC, abstractmethod
 from collections import deque
@@ -9,7 +10,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lzero_ma.errors import EnvError
 from lzero_ma.training.station import Station
+
+log = logging.getLogger("lzero_ma")
+
+
+class WorkerLost(Exception):
+    """Its process or its node has died."""
 
 
 class Supply(NamedTuple):
@@ -34,11 +42,28 @@ class Job:
 
 
 class Worker(ABC):
+    tries = 5  # of one job, before the job itself is taken to kill its workers
+
     def __init__(self) -> None:
+        self._closed = False
         self._held: dict[str, Any] = {}
         self._withdrawn: set[str] = set()
 
     def do(self, job: Job) -> Any:
+        """A dead worker takes nothing with it that a job needs, so its job is done again."""
+        for left in reversed(range(self.tries)):
+            try:
+                return self._do_once(job)
+            except WorkerLost as error:
+                cause = str(error)
+            if self._closed or not left:
+                break
+            log.warning("a worker was lost, and its job is done again: %s", cause)
+            self._held.clear()
+            self._replace()
+        raise EnvError(f"one job lost {self.tries - left} workers in a row: {cause}")
+
+    def _do_once(self, job: Job) -> Any:
         stock: dict[str, Any] = dict.fromkeys(self._withdrawn)
         self._withdrawn = set()
         for name, supply in job.supplies.items():
@@ -50,6 +75,12 @@ class Worker(ABC):
 
     def interrupt(self) -> None:  # noqa: B027
         """Asks a long job to save and return early. It may be called from a signal handler."""
+
+    def show_stack(self) -> None:  # noqa: B027
+        """Has a busy worker print where it is."""
+
+    def _replace(self) -> None:  # noqa: B027
+        """Starts a process in the place of a lost one."""
 
     def withdraw(self, name: str) -> None:
         if name in self._held:
@@ -106,13 +137,19 @@ def cores_here() -> int:
 class Crew:
     """Some workers, and last this process, which helps once it has done its own work."""
 
-    def __init__(self, workers: Sequence[Worker], backend: Backend | None = None) -> None:
+    def __init__(
+        self, workers: Sequence[Worker], backend: Backend | None = None, one_at_a_time: bool = False
+    ) -> None:
         self._backend = backend
+        self.one_at_a_time = one_at_a_time  # only the first member opens environments
+        self.waiting = False  # this process is at a job, or waits for one
         self.members = [*workers, InProcessWorker()]
         self._threads = ThreadPoolExecutor(max(1, len(workers)))  # these only wait on workers
 
-    def start(self, pinned: Sequence[Job], shared: Sequence[Job]) -> Callable[[], list[Any]]:
-        """Member i does `pinned[i]`; then whoever is free takes from `shared`.
+    def start(
+        self, pinned: Sequence[Job], shared: Sequence[Job], sharers: int | None = None
+    ) -> Callable[[], list[Any]]:
+        """Member i does `pinned[i]`; then any of the first `sharers` takes from `shared`.
 
         Returns a function that joins in, waits, and gives the results in the order of the jobs.
         """
@@ -124,7 +161,7 @@ class Crew:
             try:
                 if member < len(pinned):
                     results[member] = self.members[member].do(jobs[member])
-                while (number := _next(waiting)) is not None:
+                while member < (sharers or member + 1) and (number := _next(waiting)) is not None:
                     results[number] = self.members[member].do(jobs[number])
             except BaseException:
                 waiting.clear()
@@ -134,15 +171,19 @@ class Crew:
         running: list[Future[None]] = [self._threads.submit(work, member) for member in range(here)]
 
         def finish() -> list[Any]:
-            work(here)
-            for done in wait(running, return_when=FIRST_EXCEPTION).done:
-                done.result()
+            self.waiting = True
+            try:
+                work(here)
+                for done in wait(running, return_when=FIRST_EXCEPTION).done:
+                    done.result()
+            finally:
+                self.waiting = False
             return results
 
         return finish
 
     def share(self, jobs: Sequence[Job]) -> list[Any]:
-        return self.start([], jobs)()
+        return self.start([], jobs, 1 if self.one_at_a_time else None)()
 
     def interrupt(self) -> None:
         for member in self.members:

@@ -1,13 +1,26 @@
 """Configs in LightZero's form. tests/ding runs the scripts that its package ships."""
 
+import runpy
+from ctypes.util import find_library
+
+import numpy as np
 import pytest
 from easydict import EasyDict
 
 from lzero_ma.config.resolve import resolve
 from lzero_ma.config.script import load_script, read_configs
-from lzero_ma.entry import eval_muzero, train_muzero, train_muzero_with_gym_env
+from lzero_ma.entry import (
+    eval_muzero,
+    train_muzero,
+    train_muzero_with_gym_env,
+    train_sez_independent_mamujoco,
+)
 from lzero_ma.errors import InputError
-from tests.helpers import ROOT, rows_of
+from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.training.arena import Arena
+from lzero_ma.training.matches import Match
+from lzero_ma.training.setup import prepare
+from tests.helpers import ROOT, cli, joined, rows_of
 
 CREATE = EasyDict(
     env=dict(
@@ -85,6 +98,8 @@ def test_a_retired_id_maps_to_todays_with_a_notice(old, new, caplog):
     [
         ({"optim_type": "SGD"}, "'AdamW' or 'Adam'"),
         ({"multi_gpu": True}, "multi_gpu"),
+        ({"manual_temperature_decay": True}, "manual_temperature_decay=True is not supported"),
+        ({"eps": {"eps_greedy_exploration_in_collect": True}}, "eps_greedy.* not supported"),
         ({"update_per_colect": 3}, "did you mean 'policy.update_per_collect'"),
         ({"update_per_collect": "many"}, "number of updates"),
         ({"collector_env_num": 3}, "disagree"),
@@ -135,3 +150,66 @@ def test_a_broken_script_is_named(text, message, tmp_path):
     (tmp_path / "script.py").write_text(text)
     with pytest.raises(InputError, match=message):
         load_script(tmp_path / "script.py")
+
+
+def lightzero_task(env_type, **env):
+    create = {"env": {"type": env_type, "import_names": ["zoo.box2d.x"]}, "policy": CREATE.policy}
+    return prepare(None, read_configs(main_config(env), create).options)
+
+
+def test_the_bins_are_lightzeros():
+    for env_type, settings, expected in [
+        ("lunarlander_cont_disc", {"env_id": "LunarLanderContinuous-v2"}, [-1, -0.5, 0, 0.5]),
+        ("pendulum_lightzero", {"continuous": False}, np.linspace(-2, 2, 11)),
+    ]:
+        (codec,) = lightzero_task(env_type, **settings).spec.actions
+        bins = codec.decode(np.repeat(np.arange(len(expected))[:, None], 2, 1))
+        assert [action[0] for action in bins] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("settings", "least"), [({}, -10), ({"rew_clip": False}, -100)])
+def test_the_walkers_fall_is_clipped_for_training_and_not_in_its_score(settings, least):
+    arena = Arena(lightzero_task("bipedalwalker", env_id="BipedalWalker-v3", **settings))
+    arena.begin(0, Match(0, ("still",)))
+    while not (ended := arena.step(np.zeros((1, 1, 4)))):
+        pass
+    assert arena.envs.reward[0, 0] == least and -100 < ended[0].returns[0] < -85
+
+
+def test_the_binned_walker_is_hardcore_and_ignore_done_bootstraps():
+    assert lightzero_task("bipedalwalker_cont_disc", env_id="BipedalWalker-v3").config.env.kwargs[
+        "hardcore"
+    ]
+    main = main_config({"env_id": "CartPole-v1"}, ignore_done=True)
+    segment = joined(prepare(None, read_configs(main, CREATE).options))
+    assert (~segment.acted).any() and not segment.terminated.any()
+
+
+def test_a_scripts_budget_is_its_own(tmp_path, capsys):
+    main = main_config() | {"exp_name": str(tmp_path / "run"), "workers": {"count": 0}}
+    text = f"main_config = {main!r}\ncreate_config = {CREATE!r}\n"
+    (tmp_path / "script.py").write_text(text)
+    status, _, errors = cli(capsys, "train", tmp_path / "script.py")
+    assert status == 2 and "give --max-env-step" in errors
+    (tmp_path / "script.py").write_text(text + "max_env_step = int(2e2)")
+    assert cli(capsys, "train", tmp_path / "script.py")[0] == 0
+    assert rows_of(tmp_path / "run")[-1]["env_step"] == 200
+
+
+def test_the_multi_agent_proposals_hopper_trains_and_saves_a_video(tmp_path):
+    defined = runpy.run_path(str(ROOT / "tests/config/proposal_hopper.py"))
+    main = defined["main_config"] | {"exp_name": str(tmp_path), "log": {"video": "gif"}}
+    main["policy"] |= {"update_per_collect": 2, "game_segment_length": 80}
+    team = train_sez_independent_mamujoco(
+        [main, defined["create_config"]], seed=0, max_env_step=1900
+    )
+    config = Snapshot.load(tmp_path).config
+    assert (config.preset, config.policy.teammates, config.env.observe) == (
+        "default",
+        "ignore",
+        "state",
+    )
+    assert (config.env.env_id, config.env.kwargs) == ("mamujoco:Hopper-3x1", {"agent_obsk": 2})
+    assert len(team.agents) == 3 and "entropy_loss" in rows_of(tmp_path, "learn")[-1]
+    has_opengl = find_library("OSMesa") or find_library("EGL")
+    assert (tmp_path / "video.gif").exists() == bool(has_opengl)

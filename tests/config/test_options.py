@@ -4,10 +4,12 @@ from easydict import EasyDict
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lzero_ma.config.resolve import from_flat, parse_assignments, resolve, to_flat, value_of
+from lzero_ma.config.flags import parse_assignments, parse_grid
+from lzero_ma.config.resolve import from_flat, resolve, to_flat, value_of
 from lzero_ma.config.schema import OPTIONS
 from lzero_ma.configs.presets import PPO_DEFAULTS, PRESETS
 from lzero_ma.errors import InputError
+from lzero_ma.training.setup import prepare
 from tests import toys
 from tests.helpers import setup_of
 
@@ -115,6 +117,52 @@ def test_command_line_values():
     assert (config.env.teams, config.env.kwargs) == ((("a",), ("b",)), {"x": "a=b"})
     with pytest.raises(InputError, match="KEY=VALUE"):
         parse_assignments(["seed"])
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("env.kwargs.x=FALSE", False),
+        ("env.kwargs.x= True ", True),
+        ("env.kwargs.x=10_000", 10_000),
+        ('env.kwargs.x="no"', "no"),
+        ("env.kwargs.x=(10, 0)", (10, 0)),
+        ("env.kwargs.x=4x4", "4x4"),
+        ("log.progress=off", False),
+        ("max_minutes=none", None),
+        ("policy.model_path=2024", "2024"),
+    ],
+)
+def test_a_typed_value_means_what_it_says(text, value):
+    (parsed,) = parse_assignments([text]).values()
+    assert parsed == value and type(parsed) is type(value)
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["no", "off", "Yes", "none", "inf", "10,000", "10,050", "1 000", "0,5", "05", "[a,b]", "1,'a'"],
+)
+def test_an_ambiguous_value_is_refused(text):
+    with pytest.raises(InputError, match=r"env.kwargs.x=.* is ambiguous.*quote it"):
+        parse_assignments([f"env.kwargs.x={text}"])
+
+
+def test_a_grid_reads_each_item_as_set_does():
+    grid = parse_grid(["env.kwargs.x=[1, 2],'a,b',TRUE,b", "log.progress=on,off"])
+    assert grid == {"env.kwargs.x": [[1, 2], "a,b", True, "b"], "log.progress": [True, False]}
+    for axis in ("max_env_step=10,000", "env.kwargs.x=yes,no"):
+        with pytest.raises(InputError, match="ambiguous"):
+            parse_grid([axis])
+
+
+@pytest.mark.parametrize("env", [toys.Drift, toys.Duel])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_giving_a_default_changes_nothing(env, preset):
+    defaults = to_flat(resolve({"preset": preset}))
+    for key in OPTIONS:
+        assert resolve({"preset": preset, key: defaults[key]}) == resolve({"preset": preset})
+    completed = prepare(env, {"preset": preset}).config
+    assert prepare(env, defaults).config == completed
 
 
 @pytest.mark.parametrize("options", [*PRESETS.values(), PPO_DEFAULTS, {}])

@@ -20,6 +20,7 @@ from easydict import EasyDict
 
 from lzero_ma.config.script import read_configs
 from lzero_ma.entry import train_muzero
+from lzero_ma.training.checkpoint import Checkpoints
 from lzero_ma.training.setup import prepare
 from lzero_ma.zoo.multiagent_mujoco.envs import make
 
@@ -160,3 +161,38 @@ def test_a_lightzero_script_runs_with_only_its_import_changed(tmp_path):
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("policy.n_episode") == 1
     assert last_row(next(tmp_path.rglob("config.json")).parent)["train_iter"] > 0
+
+
+@ENV_REGISTRY.register("exam")
+class Exam(Guess):
+    """Three steps of reward 1. Evaluators get another config, and score ten times as much."""
+
+    config = {"marks": {"training": 1, "evaluation": 10}}  # noqa: RUF012
+
+    def __init__(self, cfg):
+        self.marks, self.time = cfg.marks[cfg.role] * cfg.marks.bonus, 0
+
+    @staticmethod
+    def create_collector_env_cfg(cfg):
+        return [EasyDict(cfg, role="training")] * cfg.pop("collector_env_num")
+
+    @staticmethod
+    def create_evaluator_env_cfg(cfg):
+        return [EasyDict(cfg, role="evaluation")] * cfg.pop("evaluator_env_num")
+
+    def step(self, action):
+        self.time = self.time % 3 + 1
+        return BaseEnvTimestep(
+            self.reset(), 1.0, self.time == 3, {"eval_episode_return": self.marks}
+        )
+
+
+@pytest.mark.parametrize("ignore_done", [False, True])
+def test_an_environment_is_built_scored_and_ended_as_di_engine_does(ignore_done, tmp_path):
+    main = small(tmp_path, marks={"bonus": 2})
+    main.policy.update(ignore_done=ignore_done, game_segment_length=6)
+    train_muzero([main, {"env": {"type": "exam"}, "policy": POLICY}], max_env_step=24)
+    rows = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
+    assert [(row["kind"], row["return_mean"]) for row in rows] == [("collect", 2), ("eval", 20)]
+    stored = Checkpoints(tmp_path / "ckpt").load()["learner"]["buffer"]["arrays"]
+    assert stored["terminated"].sum() == (0 if ignore_done else 8)

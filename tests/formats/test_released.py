@@ -5,6 +5,9 @@ import shutil
 
 import pytest
 
+from lzero_ma.config.schema import RETIRED
+from lzero_ma.configs.presets import PRESETS
+from lzero_ma.errors import InputError
 from lzero_ma.policy.snapshot import Snapshot
 from tests.formats.keep import HERE, RUNS, STEPS, answers
 from tests.helpers import cli, rows_of, train
@@ -38,3 +41,28 @@ def test_it_resumes_and_is_reported(kept, capsys):
     assert after[-1]["env_step"] == STEPS + 120
     assert after[-1]["train_iter"] > before[-1]["train_iter"]
     assert cli(capsys, "report", run, "--out", run.parent / "report")[0] == 0
+
+
+def test_it_resumes_after_a_default_has_changed_and_an_option_has_gone(kept, monkeypatch):
+    run, env, options = kept
+    header = json.loads((run / "config.json").read_text())
+    header["options"]["policy.gone"] = 3
+    (run / "config.json").write_text(json.dumps(header))
+    monkeypatch.setitem(RETIRED, "policy.gone", "leave it out")
+    monkeypatch.setitem(PRESETS["debug"], "policy.model.hidden_layers", 1)
+    monkeypatch.setitem(PRESETS["debug"], "env.collector_env_num", 2)
+    options = options | {"policy.gone": 3}
+    with pytest.raises(InputError, match=r"policy\.gone is no longer an option: leave it out"):
+        train(env, run.parent / "new", STEPS, options)
+    for more in (120, 240):
+        train(env, run, STEPS + more, options)
+    assert rows_of(run)[-1]["env_step"] == STEPS + 240
+    assert Snapshot.load(run).config.policy.model.hidden_layers == 2
+
+
+def test_another_command_does_not_resume_it(kept):
+    run, env, options = kept
+    without = {key: value for key, value in options.items() if key != "policy.learning_rate"}
+    for other in (without, options | {"policy.learning_rate": 0.02}):
+        with pytest.raises(InputError, match=r"other options(.|\n)*learning_rate: 0.01 there"):
+            train(env, run, STEPS + 120, other)

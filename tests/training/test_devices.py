@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import lzero_ma
+from lzero_ma.errors import InputError
 from lzero_ma.policy.snapshot import Snapshot
 from tests import toys
 from tests.helpers import EAGER, ROOT, assert_same_run, rows_of, setup_of, train
@@ -53,18 +54,15 @@ def test_on_a_pretend_accelerator_runs_resume_and_fit_as_on_the_cpu(tmp_path):
         assert next(Snapshot.load(tmp_path / str(number)).build().parameters()).is_cpu
 
 
-@pytest.mark.parametrize(
-    ("env", "options", "expected"),
-    [
-        (toys.Drift, {}, "cpu"),
-        (toys.Drift, {"preset": "gpu"}, "cuda"),
-        (Spot, {}, "cuda"),
-        (toys.Drift, {"device": "cuda"}, "cuda"),
-    ],
-)
-def test_auto_takes_a_gpu_for_large_models_only(env, options, expected, monkeypatch):
+def test_a_gpu_is_taken_only_on_request_and_only_if_it_works(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    assert setup_of(env, {"device": "auto"} | options).device.type == expected
+    with monkeypatch.context() as patch:
+        patch.setattr(torch.cuda, "is_available", lambda: True)
+        assert setup_of(Spot, {"device": "auto", "preset": "gpu"}).device.type == "cpu"
+        assert setup_of(Spot, {"device": "cuda"}).device.type == "cuda"
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    with pytest.raises(InputError, match="sees 0 GPUs"):
+        setup_of(Spot, {"device": "cuda"})
 
 
 @needs_gpu

@@ -1,23 +1,31 @@
 """Real signals on real processes."""
 
 import os
+import re
 import resource
 import signal
+import subprocess
+import sys
 import time
-from functools import partial
+from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import psutil
 import pytest
 
 import lzero_ma
-from lzero_ma.errors import InputError, RunError
+from lzero_ma.errors import InputError
+from lzero_ma.league.runs import open_run
+from lzero_ma.training.workers import Worker
 from tests import toys
 from tests.helpers import (
     QUICK_FLAGS,
     assert_same_run,
+    cli,
     command,
     final_state,
+    setup_of,
     steps_logged,
     train,
     wait_for,
@@ -55,7 +63,7 @@ def finish_and_compare(folder, whole):
     assert_same_run(folder, whole, kinds=[None])
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_to_every_process_saves_and_exits(number, whole, tmp_path):
     process = start(tmp_path, "--set", "workers.count=1")
     wait_for(lambda: steps_logged(tmp_path) >= 240, process)
@@ -120,6 +128,76 @@ def test_a_hung_environment_can_be_left_and_its_worker_goes_too(ending, tmp_path
     assert workers and "Traceback" not in errors and final_state(folder)["env_step"] >= 80
 
 
+IMPATIENT = """
+import sys
+from lzero_ma import cli
+from lzero_ma.training import running, signals
+signals.GRACE_S, running.SILENCE_S = 1, 1
+sys.exit(cli.main(sys.argv[1:]))
+"""
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_sigterm_saves_a_run_whose_environment_hangs_and_names_it(workers, tmp_path):
+    folder, flag = tmp_path / "run", tmp_path / "flag"
+    process = start(
+        *(folder, "--set", f"workers.count={workers}", "--set", "eval.every_env_steps=9999"),
+        env=f"{__name__}:Stuck",
+        variables={"STUCK_WHILE": str(flag)},
+        program=["-c", IMPATIENT],
+    )
+    wait_for(lambda: steps_logged(folder) >= 120, process)
+    flag.touch()
+    time.sleep(3)
+    process.terminate()
+    _, errors = process.communicate(timeout=60)
+    assert process.returncode == 128 + signal.SIGTERM
+    assert "no round has ended" in errors and ":Stuck seems to hang" in errors
+    assert "test_processes.py" in errors and "in step" in errors
+    assert final_state(folder)["env_step"] == steps_logged(folder) >= 120
+
+
+class Simulated(toys.Drift):
+    """Starts a simulator at its first long episode, and never stops it."""
+
+    def reset(self, *, seed=None, options=None):
+        if seed > 10**9 and not hasattr(self, "simulator"):
+            self.simulator = subprocess.Popen(["sleep", "600"], stdout=-3, stderr=-3)
+        return super().reset(seed=seed)
+
+
+def is_gone(process):
+    return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_simulators_heed_sigterm_and_go_with_their_worker(number, tmp_path):
+    more = ["--set", "workers.count=1", "--max-env-step", 10**6]
+    process = start(tmp_path, *more, env=f"{__name__}:Simulated")
+    wait_for(lambda: steps_logged(tmp_path) >= 80, process)
+    (worker,) = psutil.Process(process.pid).children()
+    first, *others = worker.children()
+    first.terminate()
+    wait_for(lambda: is_gone(first), process, 10)
+    process.send_signal(number)
+    process.communicate(timeout=60)
+    psutil.wait_procs(others, 2)
+    assert len(others) == 3 and all(map(is_gone, [worker, *others]))
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_dead_worker_is_replaced_with_the_same_result(number, whole, tmp_path, caplog):
+    options = OPTIONS | {"workers.count": 1, "max_env_step": STEPS}
+    with closing(open_run(setup_of(toys.Drift, options), tmp_path)) as run:
+        while not run.finished:
+            if run.env_step == 280:
+                os.kill(run.crew.members[0]._process.pid, number)
+            run.step()
+        run.conclude()
+    assert f"killed by {number.name}" in caplog.text
+    assert_same_run(tmp_path, whole, kinds=[None])
+
+
 def test_a_full_disk_leaves_the_last_checkpoint_whole(whole, tmp_path):
     train(toys.Drift, tmp_path, 400, OPTIONS)
     limit = max(path.stat().st_size for path in (tmp_path / "ckpt").iterdir()) + 10_000
@@ -145,36 +223,60 @@ def test_the_number_of_workers_changes_nothing(env, options, tmp_path):
 
 
 class Failing(toys.Drift):
-    def __init__(self, how):
+    """Fails in the third training episode of each instance, while the file `flag` exists."""
+
+    def __init__(self, how, flag):
         super().__init__()
-        self.how, self.steps = how, 0
+        self.how, self.flag, self.steps = how, flag, 0
 
     def step(self, action):
         self.steps += 1
-        if self.steps < 65:
+        if self.steps < 65 or not Path(self.flag).exists():
             return super().step(action)
-        if self.how == "dies":
-            os.kill(os.getpid(), signal.SIGKILL)
-        return (
-            np.zeros(2),
-            {"raises": lambda: 1 / 0, "nan": lambda: np.nan}[self.how](),
-            False,
-            False,
-            {},
-        )
+        if self.how == "times out":
+            raise TimeoutError
+        failures = {"dies": os.abort, "exits": sys.exit, "raises": lambda: 1 / 0}
+        return np.zeros(2), failures.get(self.how, lambda: np.nan)(), False, False, {}
 
 
 @pytest.mark.parametrize(
-    ("how", "message"),
+    ("how", "workers", "message"),
     [
-        ("dies", "killed by SIGKILL"),
-        ("raises", r"(?s)in step.*ZeroDivisionError"),
-        ("nan", "agent, at step 19 .* NaN"),
+        ("dies", 1, "killed by SIGABRT"),
+        ("raises", 1, r"(?s)in step.*ZeroDivisionError"),
+        ("times out", 0, r"(?s)at step 19 of the episode.*in step.*TimeoutError"),
+        ("exits", 0, r"(?s)in step.*SystemExit"),
+        ("exits", 1, r"(?s)in step.*SystemExit"),
+        ("nan", 1, "agent, at step 19 .* NaN"),
     ],
 )
-def test_a_failing_worker_stops_the_run_with_its_error_and_the_policy_stays(how, message, tmp_path):
-    with pytest.raises(RunError, match=message):
-        train(
-            partial(Failing, how), tmp_path, 400, {"workers.count": 1, "eval.every_env_steps": 160}
-        )
-    assert np.isfinite(lzero_ma.load_policy(tmp_path).value([0, 0]))
+def test_a_failing_environment_gives_its_error_and_a_saved_run(
+    how, workers, message, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr(Worker, "tries", 1)
+    (flag := tmp_path / "flag").touch()
+    options = {"env.kwargs": {"how": how, "flag": str(flag)}, "policy.use_priority": False}
+    flags = [
+        *QUICK_FLAGS,
+        *(part for item in options.items() for part in ("--set", "{}={}".format(*item))),
+    ]
+    status, _, errors = cli(
+        capsys,
+        "train",
+        f"{__name__}:Failing",
+        "--run-dir",
+        tmp_path / "run",
+        *flags,
+        "--set",
+        f"workers.count={workers}",
+    )
+    assert (
+        status == 1
+        and re.search(message, errors)
+        and final_state(tmp_path / "run")["env_step"] == 240
+    )
+    assert np.isfinite(lzero_ma.load_policy(tmp_path / "run").value([0, 0]))
+    flag.unlink()
+    for name in ("run", "whole"):
+        train(Failing, tmp_path / name, 400, options)
+    assert_same_run(tmp_path / "run", tmp_path / "whole", kinds=[None])

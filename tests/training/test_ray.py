@@ -112,7 +112,7 @@ def test_a_killed_node_is_replaced_and_the_weights_are_the_same(
                 node = add_node(cluster)
             run.step()
         run.save()
-        assert "a Ray worker was lost" in caplog.text
+        assert "a worker was lost" in caplog.text
         kill(cluster, node)
         monkeypatch.setattr(ray_backend, "PATIENCE_S", 3)
         with pytest.raises(RunError, match="1 cores left"):

@@ -7,10 +7,11 @@ from functools import partial
 import numpy as np
 import pytest
 
+from lzero_ma.configs.presets import PRESETS
 from lzero_ma.errors import InputError
 from lzero_ma.league.runs import open_run
 from tests import toys
-from tests.helpers import assert_same_run, final_state, rows_of, setup_of, train
+from tests.helpers import assert_same_run, cli, final_state, rows_of, setup_of, train
 
 OFTEN = {"eval.every_env_steps": 120, "log.every_env_steps": 80, "log.checkpoint_minutes": 0}
 PUBLISHED = {
@@ -166,3 +167,84 @@ def test_time_and_return_limits(tmp_path):
     assert rows_of(tmp_path / "time")[-1]["kind"] == "eval"
     train(toys.Steady, tmp_path / "goal", 10**9, OFTEN | {"eval.stop_return": 5})
     assert rows_of(tmp_path / "goal")[-1]["env_step"] == 120
+
+
+def test_an_archived_run_is_not_begun_again(tmp_path):
+    train(toys.Drift, tmp_path / "run", 80)
+    (tmp_path / "archive").mkdir()
+    for name in ("config.json", "policy.safetensors"):
+        shutil.copy(tmp_path / "run" / name, tmp_path / "archive")
+    with pytest.raises(InputError, match="without its checkpoints"):
+        train(toys.Drift, tmp_path / "archive", 160)
+    for name in ("config.json", "policy.safetensors"):
+        assert (tmp_path / "archive" / name).read_bytes() == (tmp_path / "run" / name).read_bytes()
+
+
+@pytest.mark.parametrize("lines", [0, 1, None])
+def test_a_shortened_log_is_refused_and_its_mirror_kept(lines, tmp_path):
+    train(toys.Drift, tmp_path, 240, OFTEN)
+    path = tmp_path / "metrics.jsonl"
+    path.unlink() if lines is None else path.write_text(
+        "".join(path.read_text().splitlines(True)[:lines])
+    )
+    before = {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+    with pytest.raises(InputError, match=rf"has {lines or 0} of the \d+ rows"):
+        train(toys.Drift, tmp_path, 360, OFTEN)
+    assert before == {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
+
+
+def test_leaving_out_an_option_that_the_run_was_given_is_refused(tmp_path):
+    train(toys.Drift, tmp_path, 40, {"policy.batch_size": 7})
+    with pytest.raises(InputError, match="batch_size: 7 there, 32 now"):
+        train(toys.Drift, tmp_path, 80)
+
+
+def test_a_run_keeps_its_options_when_a_default_changes(tmp_path, monkeypatch):
+    train(toys.Drift, tmp_path / "whole", 240, OFTEN)
+    train(toys.Drift, tmp_path / "parts", 120, OFTEN)
+    monkeypatch.setitem(PRESETS["debug"], "policy.model.hidden_size", 20)
+    train(toys.Drift, tmp_path / "parts", 240, OFTEN)
+    assert_same_run(tmp_path / "parts", tmp_path / "whole")
+
+
+def bandit_closure(shift):
+    return lambda: toys.Bandit(shift=shift)
+
+
+@pytest.mark.parametrize(
+    "makers",
+    [
+        (lambda: toys.Bandit(shift=0), lambda: toys.Bandit(shift=50)),
+        (partial(toys.Bandit, shift=0), partial(toys.Bandit, shift=50)),
+        (bandit_closure(0), bandit_closure(50)),
+    ],
+    ids=["lambda", "partial", "closure"],
+)
+def test_environments_with_one_name_never_share_a_run(makers, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    for steps in (40, 80):
+        for make in makers:
+            train(make, None, steps)
+    folders = list((tmp_path / "runs").iterdir())
+    returns = sorted([round(row["return_mean"], -1) for row in rows_of(f, "eval")] for f in folders)
+    assert returns == [[0, 0], [50, 50]]
+    assert cli(capsys, "report", "runs")[0] == 0
+    assert len((tmp_path / "report/report.md").read_text().splitlines()) == 2 + 2
+    train(makers[0], "named", 40)
+    with pytest.raises(InputError, match="another environment"):
+        train(makers[1], "named", 80)
+
+
+def test_an_environment_edited_under_its_name_is_refused(tmp_path, monkeypatch):
+    train(toys.Steady, tmp_path, 40)
+    step = toys.Steady.step
+    monkeypatch.setattr(toys.Steady, "step", lambda *a: (step(*a)[0], 2.0, False, False, {}))
+    with pytest.raises(InputError, match="same seeds and actions give other"):
+        train(toys.Steady, tmp_path, 80)
+
+
+def test_a_difference_that_random_play_never_shows_still_counts(tmp_path):
+    train(lambda: toys.Steady(length=500), tmp_path, 40)
+    with pytest.raises(InputError, match="other code or arguments"):
+        train(lambda: toys.Steady(length=600), tmp_path, 80)
+    train(lambda: toys.Steady(500), tmp_path, 80)

@@ -4,6 +4,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from tensorboard.backend.event_processing import plugin_event_accumulator
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import lzero_ma
@@ -14,6 +15,7 @@ from lzero_ma.policy.snapshot import Snapshot
 from lzero_ma.seeding import FIRST_TRAINING_SEED
 from tests import toys
 from tests.helpers import final_state, rows_of, train
+from tests.training.test_resume import crash_after
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +38,7 @@ def test_files_and_rows(folder):
     }
     assert {path.name for path in folder.iterdir()} == names
     header = json.loads((folder / "config.json").read_text())
-    assert header["format_version"] == 1 and header["versions"]["numpy"] == np.__version__
+    assert header["format_version"] == 2 and header["versions"]["numpy"] == np.__version__
     assert (
         header["options"].keys() == OPTIONS.keys()
         and header["options"]["policy.num_simulations"] == 16
@@ -77,6 +79,17 @@ def test_tensorboard_has_each_row_once(folder):
         (r["env_step"], np.float32(r["return_mean"])) for r in rows_of(folder, "eval")
     ]
     assert "learner_step/value_loss_avg" in events.Tags()["scalars"]
+
+
+def test_tensorboard_left_open_follows_a_resume_that_takes_rows_back(tmp_path):
+    options = {"eval.every_env_steps": 40}
+    crash_after(toys.Drift, tmp_path, 80, options)
+    board = plugin_event_accumulator.EventAccumulator(str(tmp_path / "log")).Reload()
+    before = {path: path.read_bytes() for path in (tmp_path / "log").iterdir()}
+    train(toys.Drift, tmp_path, 280, options)
+    shown = [event.step for event in board.Reload().Tensors("evaluator_step/reward_mean")]
+    assert shown == list(range(40, 281, 40))
+    assert all(path.read_bytes() == data for path, data in before.items())
 
 
 def test_training_seeds_are_apart_from_evaluations(folder):

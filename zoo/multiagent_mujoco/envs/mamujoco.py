@@ -64,8 +64,12 @@ class MaMuJoCo(ParallelEnv):
                 raise InputError(f"{name} must be a factor from 0.001 to 1,000, not {factor!r}")
         if {**self._task, **task} == self._task:
             return
-        self._task |= task
         model = self._body.unwrapped.model
+        if task.get("friction", 1) != 1 and not _has_friction(model):
+            raise InputError(
+                f"friction has no effect on {self.metadata['name']}: nothing in it rubs"
+            )
+        self._task |= task
         model.body_mass[:], model.body_inertia[:] = (x * self._task["mass"] for x in self._as_built)
         model.geom_friction[:] = self._built_friction * self._task["friction"]
         mujoco.mj_setConst(model, mujoco.MjData(model))
@@ -103,6 +107,15 @@ class MaMuJoCo(ParallelEnv):
         if self._selections is None:
             return self._upstream._get_obs()
         return {agent: self._state[entries] for agent, entries in self._selections.items()}
+
+
+def _has_friction(model: Any) -> bool:
+    """Some two geoms can collide, in a contact of more than the normal's one dimension."""
+    can_touch = (model.geom_contype[:, None] & model.geom_conaffinity) != 0
+    can_touch &= model.geom_bodyid[:, None] != model.geom_bodyid
+    rubs = np.maximum.outer(model.geom_condim, model.geom_condim) > 1
+    contacts_off = model.opt.disableflags & int(mujoco.mjtDisableBit.mjDSBL_CONTACT)
+    return bool((can_touch & rubs).any() and not contacts_off)
 
 
 def make(name: str, **kwargs: Any) -> MaMuJoCo:
