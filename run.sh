@@ -6,7 +6,7 @@ set -eu
 cd "$(dirname "$0")"
 
 case "${1:-}" in
-  train) package=".[box2d]" ;;
+  train) package="." ;;
   test) package=".[dev]" ;;
   *) echo "usage: $0 train|test [flags]" >&2; exit 2 ;;
 esac
@@ -17,8 +17,8 @@ shift
 unset PYTHONDONTWRITEBYTECODE
 python=${PYTHON:-python3}
 if [ ! -x .venv/bin/pip ]; then
-  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 10))' ||
-    { echo "lzero-ma needs Python 3.10 or newer; PYTHON=... chooses another." >&2; exit 1; }
+  "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+    { echo "lzero-ma needs Python 3.11 or newer; PYTHON=... chooses another." >&2; exit 1; }
   "$python" -m venv .venv
 fi
 
@@ -26,8 +26,11 @@ fi
 inputs=$(cat pyproject.toml setup.py ctree/_core.pyx ctree/src/* | cksum)
 if [ "$(cat ".venv/installed-$command" 2>/dev/null)" != "$inputs $PWD" ] ||
   ! .venv/bin/python -c 'import lzero_ma.ctree' 2>/dev/null; then
-  .venv/bin/pip install --quiet --no-compile torch==2.13.0
+  # Where this version has no wheel, the next command takes one that does.
+  .venv/bin/pip install --quiet --no-compile torch==2.13.0 || true
   .venv/bin/pip install --quiet --no-compile --editable "$package"
+  .venv/bin/pip install --quiet --no-compile 'gymnasium[box2d]' ||
+    echo "Box2D cannot be installed here, so the Lander and BipedalWalker will not run." >&2
   echo "$inputs $PWD" > ".venv/installed-$command"
 fi
 

@@ -7,6 +7,7 @@ import gymnasium
 import imageio.v2 as imageio
 import mujoco
 import pytest
+from PIL import Image, ImageSequence
 
 from lzero_ma.analysis.video import follow_the_body
 from lzero_ma.config.resolve import replace
@@ -53,13 +54,12 @@ def test_a_mistake_gets_one_line_and_no_folder(arguments, message, capsys, tmp_p
     assert not (tmp_path / "run" / "config.json").exists()
 
 
-def test_eval_repeats_the_logged_evaluation_unless_told_otherwise(drift, capsys):
+def test_eval_plays_fresh_seeds_unless_told_otherwise(drift, capsys):
+    logged = cli_json(capsys, "eval", drift, "--seed", 1_000_000)
+    assert logged["return_mean"] == rows_of(drift, "eval")[0]["return_mean"]
     result = cli_json(capsys, "eval", drift)
-    assert result["return_mean"] == rows_of(drift, "eval")[0]["return_mean"]
-    three = cli_json(
-        capsys, "eval", drift / "policy.safetensors", "--episodes", 3, "--seed", 999_999
-    )
-    assert three["returns"][1:] == result["returns"]
+    four = cli_json(capsys, "eval", drift / "policy.safetensors", "--episodes", 4, "--seed", 10**6)
+    assert four["returns"] == logged["returns"] + result["returns"]
     assert cli_json(capsys, "eval", drift, "--no-search")["returns"] != result["returns"]
     assert cli_json(capsys, "eval", drift, "--set", "env.kwargs.length=3")["length_mean"] == 3
     assert "cannot play in" in cli(capsys, "eval", drift, "--env", "Pendulum-v1")[2]
@@ -89,6 +89,25 @@ def test_video(suffix, drift, tmp_path, capsys):
         assert [frame.mean() for frame in reader] == pytest.approx(range(0, 240, 10), abs=3)
         assert reader.get_data(0).shape[:2] == (32, 34)  # an odd side is padded, none stretched
     assert "end in .gif or .mp4" in cli(capsys, "eval", drift, "--video", "video.avi")[2]
+
+
+class Brisk(toys.Drift):
+    metadata = toys.Drift.metadata | {"render_fps": 30}
+
+
+def test_a_gif_lasts_as_long_as_its_episode(drift, tmp_path, capsys):
+    flags = ["--env", f"{__name__}:Brisk", "--video", tmp_path / "video.gif"]
+    assert cli(capsys, "eval", drift, *flags)[0] == 0
+    with Image.open(tmp_path / "video.gif") as gif:
+        milliseconds = sum(frame.info["duration"] for frame in ImageSequence.Iterator(gif))
+    assert milliseconds == pytest.approx(1000 * 24 / 30, abs=10)
+
+
+@pytest.mark.parametrize(("flag", "name"), [("--record", "metrics.jsonl"), ("--video", "a.gif")])
+def test_eval_replaces_no_file(flag, name, drift, tmp_path, capsys):
+    (tmp_path / name).write_text("precious")
+    status, _, errors = cli(capsys, "eval", drift, flag, tmp_path / name)
+    assert status == 2 and "exists" in errors and (tmp_path / name).read_text() == "precious"
 
 
 def test_mujoco_renders_without_a_display_or_says_what_to_install(tmp_path, capfd, monkeypatch):
@@ -163,7 +182,7 @@ class Broken(toys.Steady):
             0,
             ["did not end"],
         ),
-        ([f"{__name__}:Broken"], 1, ["stops training: KeyError('torque')"]),
+        ([f"{__name__}:Broken"], 1, ["stops training", "in step", "KeyError: 'torque'"]),
     ],
 )
 def test_check(arguments, status, phrases, capsys):

@@ -169,7 +169,7 @@ def serve(descriptor: int, parent: int) -> None:
             connection.send_bytes(answer(station, message))
         station.close()
     except (EOFError, ConnectionError):
-        pass
+        _exit_with_simulators()
     except KeyboardInterrupt:
         os._exit(128 + signal.SIGINT)
     sys.stdout.flush()
@@ -179,4 +179,8 @@ def serve(descriptor: int, parent: int) -> None:
 def _exit_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
-    os.killpg(0, signal.SIGKILL)
+    _exit_with_simulators()
+
+
+def _exit_with_simulators() -> None:
+    os.killpg(os.getpid(), signal.SIGKILL)  # a worker leads its own group

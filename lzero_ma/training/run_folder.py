@@ -41,8 +41,14 @@ class Header:
 
     def other_environment(self, setup: Setup) -> str | None:
         """How the setup's environment differs from this run's, if it does."""
-        if self.spec.to_json() != setup.spec.to_json():
-            return self.spec.difference(setup.spec) or "its teams, state or masks differ"
+        if cause := self.spec.difference(setup.spec):
+            return cause
+        ours, theirs = (
+            (spec.api, spec.teams, spec.state_size, spec.masks_in_info)
+            for spec in (self.spec, setup.spec)
+        )
+        if ours != theirs:
+            return "its teams, state or masks differ"
         return self.identity.difference(setup.traits.identity) if self.identity else None
 
 

@@ -3,21 +3,28 @@ import json
 
 import numpy as np
 import pytest
+import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
 
 from lzero_ma.analysis.report import report
-from lzero_ma.analysis.statistics import bootstrap_interval, interquartile_mean
+from lzero_ma.analysis.statistics import interquartile_mean
 from lzero_ma.analysis.tables import as_csv, as_markdown
 from lzero_ma.config.resolve import to_flat
 from lzero_ma.errors import InputError
+from lzero_ma.policy.migrations import FORMAT_VERSION
 from tests import toys
 from tests.helpers import setup_of
 
 
 def fake_run(folder, returns, options=None, versions=None, every=100):
     setup = setup_of(toys.Rowers, options)
-    header = {"format_version": 1, "options": to_flat(setup.config), "spec": setup.spec.to_json()}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "given": {},
+        "options": to_flat(setup.config),
+        "spec": setup.spec.to_json(),
+    }
     folder.mkdir(parents=True)
     (folder / "config.json").write_text(
         json.dumps(header | {"versions": versions or {"mujoco": "4"}})
@@ -38,16 +45,26 @@ def fake_run(folder, returns, options=None, versions=None, every=100):
 
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=1, max_size=12))
-def test_the_interquartile_mean_equals_the_middle_half_of_four_copies(values):
-    copies = np.sort(np.repeat(values, 4))
-    assert interquartile_mean(np.array(values)) == pytest.approx(
-        copies[len(values) : -len(values)].mean(), abs=1e-6
-    )
+def test_the_interquartile_mean_is_rliables(values):
+    expected = scipy.stats.trim_mean(values, 0.25)
+    assert interquartile_mean(np.array(values)) == pytest.approx(expected, abs=1e-6)
 
 
-def test_the_interval_covers_the_truth_about_as_often_as_it_says():
-    low, high = bootstrap_interval(np.random.default_rng(0).normal(size=(30, 300)))
-    assert np.mean((low < 0) & (high > 0)) == pytest.approx(0.95, abs=0.04)
+def test_three_seeds_give_their_mean_and_their_range(tmp_path):
+    for seed, final in enumerate([100, 900, 1000]):
+        fake_run(tmp_path / f"runs/{seed}", [final], {"seed": seed})
+    heading, row = report([tmp_path / "runs"], tmp_path / "out")[0]
+    assert (heading[5], *row[4:6]) == ("Range of the seeds", "667", "100 to 1,000")
+
+
+def test_budgets_are_not_pooled_as_seeds(tmp_path):
+    for steps in (40, 400):
+        fake_run(tmp_path / f"runs/{steps}", [steps], {"max_env_step": steps}, every=steps)
+    table, _ = report([tmp_path / "runs"], tmp_path / "out")
+    assert [row[1].rpartition(", ")[2] for row in table[1:]] == [
+        "max_env_step=40",
+        "max_env_step=400",
+    ]
 
 
 def test_groups_curves_and_final_returns(tmp_path):
@@ -56,7 +73,7 @@ def test_groups_curves_and_final_returns(tmp_path):
         fake_run(
             tmp_path / f"runs/b/{seed}",
             [1, 2],
-            {"seed": seed, "policy.td_steps": 7, "max_env_step": 200},
+            {"seed": seed, "policy.td_steps": 7},
             every=100 + seed,
         )
     fake_run(tmp_path / "runs/c", [3], {"policy.type": "mappo"})

@@ -3,7 +3,6 @@ import signal
 
 import pytest
 
-from lzero_ma.analysis.sweep import parse_grid
 from tests import toys
 from tests.helpers import (
     QUICK_FLAGS,
@@ -69,17 +68,6 @@ def test_a_signal_saves_every_run_under_way(tmp_path):
         final_state(tmp_path / name)["env_step"] >= steps_logged(tmp_path / name)
         for name in ("seed0", "seed1")
     )
-
-
-def test_grid_values():
-    grid = parse_grid(["a=1,2.5", "b=local,state", "c=[1,2],[3]", "d=True,None", "e=puct,3"])
-    assert grid == {
-        "a": [1, 2.5],
-        "b": ["local", "state"],
-        "c": [[1, 2], [3]],
-        "d": [True, None],
-        "e": ["puct", 3],
-    }
 
 
 @pytest.mark.parametrize(

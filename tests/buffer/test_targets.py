@@ -139,7 +139,11 @@ def test_every_drawn_position_after_the_ring_has_wrapped(
 
 
 def test_agents_that_leave_keep_their_final_rewards_and_have_no_later_transitions():
-    buffer, config = filled(toys.Leavers, {"policy.model.frame_stack_num": 1}, 5)
+    buffer, config = filled(
+        toys.Leavers,
+        {"policy.model.frame_stack_num": 1, "env.teams": [list(toys.Leavers.spans)]},
+        5,
+    )
     drawn, _ = buffer.sample(0, np.linspace(0, 1, 500, endpoint=False))
     times = [sorted(set(drawn.row[drawn.seat == seat].tolist())) for seat in range(3)]
     assert times == [[0, 1, 2], list(range(10)), [5, 6]]

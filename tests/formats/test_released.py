@@ -10,10 +10,13 @@ from lzero_ma.configs.presets import PRESETS
 from lzero_ma.errors import InputError
 from lzero_ma.policy.snapshot import Snapshot
 from tests.formats.keep import HERE, RUNS, STEPS, answers
-from tests.helpers import cli, rows_of, train
+from tests.helpers import ROOT, cli, rows_of, train
 
 
-@pytest.fixture(params=sorted(HERE.glob("*.zip")), ids=lambda path: path.stem)
+@pytest.fixture(
+    params=[path for name in RUNS for path in sorted(HERE.glob(f"{name}-*.zip"))],
+    ids=lambda path: path.stem,
+)
 def kept(request, tmp_path):
     shutil.unpack_archive(request.param, tmp_path)
     return tmp_path / "run", *RUNS[request.param.stem.split("-")[0]]
@@ -66,3 +69,14 @@ def test_another_command_does_not_resume_it(kept):
     for other in (without, options | {"policy.learning_rate": 0.02}):
         with pytest.raises(InputError, match=r"other options(.|\n)*learning_rate: 0.01 there"):
             train(env, run, STEPS + 120, other)
+
+
+def test_a_run_begun_by_one_of_our_scripts_resumes_after_the_script_has_changed(tmp_path, capsys):
+    shutil.unpack_archive(HERE / "script-1.zip", tmp_path)
+    before, flags = rows_of(tmp_path / "run"), json.loads((tmp_path / "flags.json").read_text())
+    script = ROOT / "zoo/multiagent_mujoco/config/hopper_sez_ma_config.py"
+    status, _, errors = cli(
+        capsys, "train", script, *flags, "--run-dir", tmp_path / "run", "--max-env-step", 280
+    )
+    after = rows_of(tmp_path / "run")
+    assert status == 0 and after[: len(before)] == before and after[-1]["env_step"] == 280, errors

@@ -1,6 +1,7 @@
 import gzip
 import json
 import math
+import signal
 
 import numpy as np
 import pytest
@@ -11,7 +12,17 @@ from lzero_ma.league.cloning import score, split
 from lzero_ma.league.trajectories import read_trajectories
 from lzero_ma.policy.snapshot import Snapshot
 from tests import toys
-from tests.helpers import cli, cli_json, rows_of, setup_of, stirred, train
+from tests.helpers import (
+    cli,
+    cli_json,
+    command,
+    rows_of,
+    setup_of,
+    steps_logged,
+    stirred,
+    train,
+    wait_for,
+)
 
 GOOD = {"episode": 0, "agent": "one", "observation": [0], "action": 1}
 
@@ -102,7 +113,7 @@ def test_a_policy_agrees_with_its_own_recording(env, options, tmp_path, capsys):
         tmp_path / "policy.safetensors",
         tmp_path / "data.jsonl.gz",
     )
-    for seed, file in enumerate([path, tmp_path / "other"]):
+    for seed, file in [(0, path), (2, tmp_path / "other")]:
         Snapshot(setup.config, setup.spec, stirred(setup.build_policy(), seed).weights()).save(file)
     played = cli_json(capsys, "eval", path, "--no-search", "--episodes", 4, "--record", data)
     assert played == cli_json(capsys, "eval", path, "--no-search", "--episodes", 4)
@@ -182,3 +193,15 @@ def test_unreadable_files(tmp_path):
     }.items():
         with pytest.raises(InputError, match=message):
             read_trajectories(tmp_path / name, setup_of(toys.Convention).spec)
+
+
+def test_ctrl_c_keeps_the_best_epoch_so_far(tmp_path):
+    data = write(tmp_path / "data.jsonl", [GOOD | {"episode": n % 7} for n in range(200)])
+    flags = ["--run-dir", tmp_path / "clone", "--epochs", 10**6, "--patience", 10**6]
+    process = command("clone", data, "--env", "tests.toys:Convention", *flags)
+    wait_for(lambda: steps_logged(tmp_path / "clone") > 1000, process)
+    process.send_signal(signal.SIGINT)
+    process.communicate(timeout=60)
+    best = min(rows_of(tmp_path / "clone"), key=lambda row: row["held_out_loss"])
+    assert process.returncode == 130
+    assert Snapshot.load(tmp_path / "clone").facts["epoch"] == best["epoch"]

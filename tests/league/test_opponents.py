@@ -146,7 +146,7 @@ def test_a_given_opponent_is_copied_and_eval_meets_the_same_players(tmp_path, ca
     shutil.rmtree(tmp_path / "old")
     train(toys.Duel, tmp_path / "new", 80, options | {"eval.episodes": 8})
     result, logged = (
-        cli_json(capsys, "eval", tmp_path / "new"),
+        cli_json(capsys, "eval", tmp_path / "new", "--seed", 1_000_000),
         rows_of(tmp_path / "new", "eval")[-1],
     )
     assert all(result[key] == logged[key] for key in ("return_mean", "win_rate"))

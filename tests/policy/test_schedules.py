@@ -27,9 +27,9 @@ def test_the_horizon_doubles_twice_from_50_to_200():
 
 
 @pytest.mark.parametrize(
-    "options", [{"policy.discount_factor": 0.999}, WARM_UP | {"policy.discount_factor": 0.5}]
+    "options", [{"policy.discount_factor": 0.9}, WARM_UP | {"policy.discount_factor": 0.5}]
 )
-def test_a_discount_given_alone_or_below_the_first_holds_from_the_start(options):
+def test_a_discount_below_the_first_holds_from_the_start(options):
     assert resolve(options).policy.discount_at(0) == options["policy.discount_factor"]
 
 

@@ -119,7 +119,7 @@ def test_a_damaged_policy_file_is_refused(rowers, place, bit, cut):
 
 
 def test_other_files_are_refused(tmp_path):
-    header = {"lzero_ma": json.dumps({"format_version": 2})}
+    header = {"lzero_ma": json.dumps({"format_version": 99})}
     for name, metadata in (("foreign", None), ("newer", header)):
         safetensors.numpy.save_file({"w": np.zeros(1)}, tmp_path / name, metadata)
     messages = {

@@ -17,6 +17,7 @@ import pytest
 import lzero_ma
 from lzero_ma.errors import InputError
 from lzero_ma.league.runs import open_run
+from lzero_ma.seeding import FIRST_TRAINING_SEED
 from lzero_ma.training.workers import Worker
 from tests import toys
 from tests.helpers import (
@@ -230,7 +231,7 @@ class Failing(toys.Drift):
         self.how, self.flag, self.steps = how, flag, 0
 
     def step(self, action):
-        self.steps += 1
+        self.steps += self.np_random_seed >= FIRST_TRAINING_SEED
         if self.steps < 65 or not Path(self.flag).exists():
             return super().step(action)
         if self.how == "times out":

@@ -5,6 +5,7 @@ import pytest
 from pettingzoo.test import parallel_api_test
 
 from lzero_ma.analysis.check import check
+from lzero_ma.config.script import Script
 from lzero_ma.envs.source import find_env
 from lzero_ma.errors import InputError
 from lzero_ma.league.trajectories import read_trajectories
@@ -32,7 +33,7 @@ def test_follows_pettingzoo_and_its_seed_and_renders(name):
     parallel_api_test(env, num_cycles=50)
     env.reset(seed=0)
     assert len(np.unique(env.render().reshape(-1, 3), axis=0)) >= 4
-    findings = check(setup_of(name, {"env.max_episode_steps": 40}))
+    findings = check(Script({}, name), {"env.max_episode_steps": 40})
     assert not findings.problems
     assert not [warning for warning in findings.warnings if "seed" in warning or "space" in warning]
 
