@@ -13,7 +13,8 @@ _INTRODUCTION = """# Options
 Give options as `--set KEY=VALUE`, in a config script's `main_config`, or as `options` in Python,
 with dotted or nested keys. A value is read as JSON or a Python literal, and otherwise as text.
 `true` and `false` may have any case. What could mean two things, such as `no` or `10,000` for an
-argument of the environment, is refused; quote it to mean text. An option that would have no effect is refused. *Free* options may change when a run resumes.
+argument of the environment, is refused; quote it to mean text. An option that would have no
+effect is refused. *Free* options may change when a run resumes.
 
 `python docs/generate.py` writes this page.
 """

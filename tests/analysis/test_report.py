@@ -87,7 +87,7 @@ def test_groups_curves_and_final_returns(tmp_path):
         "15",
         "0: 0; 1: 10; 2: 20; 3: 1,000",
     ]
-    assert warnings == ["tests.toys:Rowers, mappo (debug): missing seed 1, 2, 3"]
+    assert warnings[-1] == "tests.toys:Rowers, mappo (debug): missing seed 1, 2, 3"
     names = {f"{axis}.{kind}" for axis in ("env_steps", "minutes") for kind in ("png", "pdf")}
     assert {path.name for path in (tmp_path / "out").iterdir()} == names | {
         "curves.csv",

@@ -19,7 +19,7 @@ from tests.helpers import (
 
 class Fragile(toys.Drift):
     def step(self, action):
-        if self.length == 13 and not os.environ.get("MENDED"):
+        if self.length == 13 and self.np_random_seed > 10**9 and not os.environ.get("MENDED"):
             os.kill(os.getpid(), signal.SIGKILL)
         return super().step(action)
 

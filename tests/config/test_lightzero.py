@@ -200,7 +200,7 @@ def test_the_multi_agent_proposals_hopper_trains_and_saves_a_video(tmp_path):
     defined = runpy.run_path(str(ROOT / "tests/config/proposal_hopper.py"))
     main = defined["main_config"] | {"exp_name": str(tmp_path), "log": {"video": "gif"}}
     main["policy"] |= {"update_per_collect": 2, "game_segment_length": 80}
-    main.policy.train_start_after_envsteps = 0
+    main["policy"]["train_start_after_envsteps"] = 0
     team = train_sez_independent_mamujoco(
         [main, defined["create_config"]], seed=0, max_env_step=1900
     )

@@ -1,4 +1,4 @@
-"""Ordinary environments give the right result, or a refusal before step one that `check` reports."""
+"""Environments as people really write them: each gives the right result, or is refused."""
 
 import os
 import sys
