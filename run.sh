@@ -23,7 +23,7 @@ if [ ! -x .venv/bin/pip ]; then
 fi
 
 # Installs again only when something that the installation depends on has changed.
-inputs=$(cat pyproject.toml setup.py ctree/_core.pyx ctree/src/* | cksum)
+inputs=$(cat pyproject.toml setup.py ctree/_core.pyx ctree/src/*.?pp ctree/src/*/* | cksum)
 if [ "$(cat ".venv/installed-$command" 2>/dev/null)" != "$inputs $PWD" ] ||
   ! .venv/bin/python -c 'import lzero_ma.ctree' 2>/dev/null; then
   # Where this version has no wheel, the next command takes one that does.

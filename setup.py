@@ -32,8 +32,8 @@ class BuildCore(build_ext):
 
 core = Extension(
     "lzero_ma.ctree._core",
-    sources=["ctree/_core.pyx", *sorted(glob("ctree/src/*.cpp"))],
-    depends=sorted(glob("ctree/src/*.hpp")),
+    sources=["ctree/_core.pyx", *sorted(glob("ctree/src/**/*.cpp", recursive=True))],
+    depends=sorted(glob("ctree/src/**/*.hpp", recursive=True)),
     include_dirs=["ctree/src"],
     language="c++",
     extra_compile_args=[*FLAGS, *os.environ.get("LZERO_MA_CXXFLAGS", "").split()],

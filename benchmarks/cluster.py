@@ -15,10 +15,10 @@ from typing import Any
 
 from endurance import outcome, start
 
-from lzero_ma.league.runs import coach_for
-from lzero_ma.training.setup import prepare
-from lzero_ma.training.trainer import Trainer
-from lzero_ma.training.workers import InProcessWorker, Job
+from lzero_ma.league.runs import matchmaker_for
+from lzero_ma.rollout.setup import prepare
+from lzero_ma.training.trainer import TrainingRun
+from lzero_ma.workers.pool import InProcessWorker, Job
 
 
 class CountingWorker(InProcessWorker):
@@ -28,9 +28,9 @@ class CountingWorker(InProcessWorker):
         super().__init__()
         self.bytes: Counter[str] = Counter()
 
-    def _call(self, stock: dict[str, Any], job: Job) -> Any:
-        result, name = super()._call(stock, job), job.function.__name__
-        parts = {"weights": stock, f"{name}, out": job.arguments, f"{name}, back": result}
+    def _call(self, sent: dict[str, Any], job: Job) -> Any:
+        result, name = super()._call(sent, job), job.function.__name__
+        parts = {"weights": sent, f"{name}, out": job.arguments, f"{name}, back": result}
         self.bytes.update({key: len(pickle.dumps(part)) for key, part in parts.items()})
         return result
 
@@ -38,8 +38,8 @@ class CountingWorker(InProcessWorker):
 def traffic(folder: Path) -> dict[str, int]:
     """Bytes for each env step, once the opening rounds are over."""
     setup = prepare("mamujoco:Hopper-3x1", {"workers.count": 0, "device": "cpu"})
-    with closing(Trainer(setup, folder, coach_for(setup))) as trainer:
-        worker = trainer.crew.members[0] = CountingWorker()
+    with closing(TrainingRun(setup, folder, matchmaker_for(setup))) as trainer:
+        worker = trainer.workers.members[0] = CountingWorker()
         for _ in range(2):
             worker.bytes.clear()
             first = trainer.env_step

@@ -13,9 +13,9 @@ from pathlib import Path
 
 import torch
 
-from lzero_ma.league.runs import coach_for
-from lzero_ma.training.setup import prepare
-from lzero_ma.training.trainer import Trainer
+from lzero_ma.league.runs import matchmaker_for
+from lzero_ma.rollout.setup import prepare
+from lzero_ma.training.trainer import TrainingRun
 
 UNTIMED_ROUNDS = 3  # in which workers start and the CUDA graph is captured
 
@@ -26,7 +26,7 @@ def measure(preset: str, device: str, workers: int, seconds: float) -> str:
     setup = prepare("mamujoco:Hopper-3x1", options)
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Trainer(setup, Path(folder), coach_for(setup))) as trainer,
+        closing(TrainingRun(setup, Path(folder), matchmaker_for(setup))) as trainer,
     ):
         for _ in range(UNTIMED_ROUNDS):
             trainer.step()

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from lzero_ma.training.checkpoint import Checkpoints
-from lzero_ma.training.metrics import read_rows
+from lzero_ma.storage.checkpoint import Checkpoints
+from lzero_ma.storage.metrics import read_rows
 
 
 def start(folder: Path, steps: int, *options: str) -> subprocess.Popen[bytes]:

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from results import CONTROL, METHODS, RESULTS, ROOT, TASKS, on_cpu, read_method, write_curve
 
-from lzero_ma.training.metrics import read_rows
+from lzero_ma.storage.metrics import read_rows
 
 
 def arguments_for(task: str, method: str, seed: int) -> list[str]:

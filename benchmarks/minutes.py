@@ -14,7 +14,7 @@ from statistics import median
 
 import psutil
 
-from lzero_ma.training.metrics import read_rows
+from lzero_ma.storage.metrics import read_rows
 
 FRESH_SEED = 123_456  # of episodes that neither training nor its evaluations have seen
 SPARE_MINUTES = 0.25  # for starting up, and for the last evaluation and checkpoint

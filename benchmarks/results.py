@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from lzero_ma.analysis.tables import as_csv
-from lzero_ma.configs.presets import MAPPO_OVER_A_SCRIPT
 
 ROOT = Path(__file__).resolve().parent.parent
 RESULTS = ROOT / "benchmarks" / "results"
@@ -44,7 +43,11 @@ class Curve:
 
 
 _STEADY_RATE = {"policy.lr_decay_env_steps": None}  # the scripts decay it over their own steps
-_MAPPO = {"eval.every_env_steps": 100_000} | MAPPO_OVER_A_SCRIPT | _STEADY_RATE
+_MAPPO = {
+    "eval.every_env_steps": 100_000,
+    "policy.type": "mappo",
+    "policy.model.hidden_size": 128,
+} | _STEADY_RATE
 METHODS = {
     CONTROL: Method("planner", {}),
     "mappo": Method("MAPPO", _MAPPO, True),

@@ -17,19 +17,19 @@ from typing import Any
 
 import numpy as np
 
-from lzero_ma.buffer.game_buffer import GameBuffer
-from lzero_ma.buffer.segment import GameSegment
-from lzero_ma.buffer.targets import Estimator, make_targets
-from lzero_ma.league.runs import coach_for
-from lzero_ma.policy.planner_learner import PlannerLearner
-from lzero_ma.training.setup import prepare
-from lzero_ma.training.trainer import Trainer
+from lzero_ma.algorithms.efficientzero.learner import PlannerLearner
+from lzero_ma.algorithms.efficientzero.targets import Estimator, make_targets
+from lzero_ma.league.runs import matchmaker_for
+from lzero_ma.replay.buffer import ReplayBuffer
+from lzero_ma.replay.segment import GameSegment
+from lzero_ma.rollout.setup import prepare
+from lzero_ma.training.trainer import TrainingRun
 
 BASE = {"agents": 2, "simulations": 16, "buffer": 100_000}
 ROUNDS = 25
 
 
-def fill(buffer: GameBuffer, segments: list[GameSegment]) -> None:
+def fill(buffer: ReplayBuffer, segments: list[GameSegment]) -> None:
     """With copies of real rounds: what the rows hold does not change what they cost."""
     while buffer.rows < buffer.capacity:
         buffer.add(segments[buffer.rows // len(segments[0]) % len(segments)], 0)
@@ -43,7 +43,7 @@ def sampling_seconds(learner: PlannerLearner) -> float:
     for _ in range(200):
         start = time.perf_counter()
         positions, _ = buffer.sample(0, random.random(config.batch_size))
-        make_targets(buffer, buffer.kinds[0], positions, free, config, 0, 0, random)
+        make_targets(buffer, buffer.groups[0], positions, free, config, 0, 0, random)
         times.append(time.perf_counter() - start)
     return float(np.median(times))
 
@@ -55,7 +55,7 @@ def measure(agents: int, simulations: int, buffer: int) -> dict[str, float]:
     setup = prepare(f"mamujoco:ManySegmentSwimmer-{agents}x1", options)
     with (
         tempfile.TemporaryDirectory() as folder,
-        closing(Trainer(setup, Path(folder), coach_for(setup))) as trainer,
+        closing(TrainingRun(setup, Path(folder), matchmaker_for(setup))) as trainer,
     ):
         learner, segments = trainer.learner, []
         assert isinstance(learner, PlannerLearner)

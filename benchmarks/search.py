@@ -25,12 +25,12 @@ import torch
 from gymnasium import spaces
 
 from lzero_ma import ctree
+from lzero_ma.algorithms.efficientzero.model import Prediction, Transition
 from lzero_ma.config.resolve import resolve
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.model import SampledEfficientZeroModel
-from lzero_ma.model.kinds import Kind
-from lzero_ma.model.mlp import Mlp
-from lzero_ma.model.sampled_efficientzero import Prediction, Transition
+from lzero_ma.nn.groups import AgentGroup
+from lzero_ma.nn.mlp import Mlp
 from lzero_ma.search.tree_search import Roots, TreeSearch
 
 HERE = Path(__file__).resolve().parent
@@ -58,7 +58,7 @@ def build_model() -> SampledEfficientZeroModel:
     spec = EnvSpec(["agent"], [box], [box], api="gymnasium")
     torch.manual_seed(0)
     model = SampledEfficientZeroModel(
-        spec, Kind(spec, {0: [0]}), resolve({"policy.model": sizes}).policy
+        spec, AgentGroup(spec, {0: [0]}), resolve({"policy.model": sizes}).policy
     )
     for parameter in model.requires_grad_(False).parameters():
         parameter += 0.05 * torch.randn_like(parameter)  # new heads are zero, and would all tie
@@ -86,7 +86,10 @@ def matrix_rate() -> float:
 
 def tree_seconds(model: SampledEfficientZeroModel, plan: ctree.Settings, roots: Roots) -> float:
     """With the network's outputs drawn beforehand. It includes a Python call for each wave."""
-    forest, random = ctree.Forest(model.kind.slots, plan, len(roots.seed)), np.random.default_rng(0)
+    forest, random = (
+        ctree.Forest(model.group.slots, plan, len(roots.seed)),
+        np.random.default_rng(0),
+    )
     size = len(roots.seed) * (plan.simulations + 1)
     reward, value = random.normal(size=(2, size)).astype("f")
     discount, policy = (
@@ -115,7 +118,7 @@ def parent_count(
         parents.append(state)
         return model.recurrent_inference(state, action)
 
-    TreeSearch(model.kind.slots, plan).run(root, recording, roots)
+    TreeSearch(model.group.slots, plan).run(root, recording, roots)
     return len(torch.cat(parents).unique(dim=0))
 
 
@@ -130,7 +133,7 @@ def ours() -> dict[str, Any]:
     puct = ctree.Settings(False, TASK["candidates"], TASK["simulations"], 1.0, noise_weight=0.25)
     figures: dict[str, Any] = {"kernels": ctree.available_kernels()[0]}
     for name, plan in (("puct", puct), ("halving", replace(puct, halving=True))):
-        search = TreeSearch(model.kind.slots, plan)
+        search = TreeSearch(model.group.slots, plan)
         network, root = model.compiled(), model.initial_inference(latent)
         assert network is not None
         figures[name] = simulations / least_seconds(

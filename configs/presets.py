@@ -57,21 +57,3 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.opening_env_steps": 0,
     },
 }
-
-# Where IPPO and MAPPO start from, under any preset.
-PPO_DEFAULTS: dict[str, Any] = {
-    "policy.discount_factor": 0.99,
-    "policy.optim_type": "AdamW",
-    "policy.learning_rate": 5e-4,
-    "policy.weight_decay": 0.0,
-    "policy.game_segment_length": 100,
-    "policy.model.hidden_size": 128,
-    "policy.value_loss_weight": 1.0,
-}
-
-# Runs MAPPO from a planner's script, whose model sizes go back to their defaults.
-MAPPO_OVER_A_SCRIPT: dict[str, Any] = {
-    "policy.type": "mappo",
-    "policy.model.hidden_size": PPO_DEFAULTS["policy.model.hidden_size"],
-    "policy.model.latent_state_dim": 32,
-}

@@ -1,6 +1,6 @@
 """Types of the compiled module. B roots, N leaves, E encoded entries of the joint action."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
@@ -22,10 +22,12 @@ class _Slot(Protocol):
 class Forest:
     """Trees whose leaves the caller evaluates. One thread at a time may use a forest."""
 
-    def __init__(self, slots: Sequence[_Slot], settings: object, capacity: int) -> None: ...
+    def __init__(
+        self, slots: Sequence[_Slot], rule: str, settings: Mapping[str, float], capacity: int
+    ) -> None: ...
     def reset(
         self,
-        policy: _Array,  # [B, 2, E] locations and deviations
+        policy: _Array,  # [B, 2, E] locations and stds
         value: _Array,  # [B]
         slot: _Array,  # [B] the slot that each root decides
         present: _Array,  # [B, E] entries that are not padding
@@ -36,8 +38,8 @@ class Forest:
         """Parent nodes [N], new nodes [N] and the actions between [N, E]; N is 0 at the end."""
     def backup(self, reward: _Array, discount: _Array, value: _Array, policy: _Array) -> None: ...
     def summarise(self) -> _Results: ...
-    def nodes(self, root: int) -> list[tuple[int, int, float, float]]:
-        """(parent, visits, value sum, q) of each node, in the order of expansion."""
+    def describe(self, root: int) -> _Array:
+        """A row for each node, in the order of expansion; forest.hpp names the columns."""
 
 class Mlp:
     def __init__(self, sizes: Sequence[int]) -> None: ...
@@ -61,8 +63,8 @@ class Network:
         value_bins: Sequence[float],
         reward_bins: Sequence[float],
         discount: float,
-        min_deviation: float,
-        max_deviation: float,
+        min_std: float,
+        max_std: float,
         lstm: Mlp | None = None,
         prefix: Mlp | None = None,
         prefix_horizon: int = 1,
@@ -73,7 +75,9 @@ class Network:
         """Next state, reward, discount, value and policy, as the compiled search computes them."""
 
 class Searcher:
-    def __init__(self, slots: Sequence[_Slot], settings: object, threads: int = 1) -> None: ...
+    def __init__(
+        self, slots: Sequence[_Slot], rule: str, settings: Mapping[str, float], threads: int = 1
+    ) -> None: ...
     def search(
         self,
         network: Network,
@@ -83,6 +87,10 @@ class Searcher:
         legal: _Array,
         seed: _Array,
     ) -> _Results: ...
+    def describe(self, root: int) -> _Array: ...
+
+def search_rules() -> dict[str, list[tuple[str, float, float, float, str]]]:
+    """Each rule's own settings: name, default, low, high and meaning."""
 
 def two_hot_loss(logits: _Array, bins: _Array, target: _Array) -> tuple[_Array, _Array, _Array]:
     """Each row's loss, its predicted mean, and the loss's gradient by the logits."""

@@ -9,24 +9,33 @@ import numpy as np
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
-from libcpp cimport bool as cbool
+from libcpp.map cimport map
 from libcpp.string cimport string
 from libcpp.vector cimport vector
 
 
-cdef extern from "network.hpp" namespace "ctree" nogil:
+cdef extern from "searcher.hpp" namespace "ctree" nogil:
     const double kRawActionLimit
     const float kMeanLimit, kWidening
+    const int kColumns "ctree::Forest::kColumns"
 
     cdef cppclass ActionLayout:
         int width, max_slot_width, max_dimensions
         void add_slot(int, const vector[int]&) except +
 
+    cdef cppclass Setting:
+        string name, doc
+        double value, low, high
+
+    cdef cppclass RuleEntry:
+        string name
+        vector[Setting] settings
+
+    vector[RuleEntry] rules()
+
     cdef cppclass Settings:
-        cbool halving
-        int candidates, simulations
-        double temperature, min_value_range, pb_c_init, pb_c_base, noise_weight, noise_alpha
-        double sharpness, prior_weight, spread, wide_spread, jitter
+        Settings()
+        Settings(const string&, const map[string, double]&) except +
 
     cdef struct Roots:
         int count
@@ -43,10 +52,6 @@ cdef extern from "network.hpp" namespace "ctree" nogil:
         float* value
         float* gain
 
-    cdef struct Node:
-        int32_t parent, visits
-        double value_sum, q
-
     cdef cppclass CForest "ctree::Forest":
         CForest(const ActionLayout&, const Settings&, int) except +
         void reset(const Roots&) except +
@@ -56,10 +61,8 @@ cdef extern from "network.hpp" namespace "ctree" nogil:
         const vector[int32_t]& leaves()
         const vector[int32_t]& parents()
         const float* actions()
-        const Node& node(int)
-        int size(int)
+        vector[double] describe(int) except +
         int root_count()
-        int nodes_per_tree()
 
     cdef cppclass CMlp "ctree::Mlp":
         CMlp(const vector[int]&) except +
@@ -79,7 +82,7 @@ cdef extern from "network.hpp" namespace "ctree" nogil:
         const CMlp* lstm
         const CMlp* prefix
         vector[float] value_bins, reward_bins
-        float discount, min_deviation, max_deviation
+        float discount, min_std, max_std
         int prefix_horizon
         int latent_size()
         int state_size()
@@ -93,6 +96,7 @@ cdef extern from "network.hpp" namespace "ctree" nogil:
     cdef cppclass CSearcher "ctree::Searcher":
         CSearcher(const ActionLayout&, const Settings&, int) except +
         void search(const CNetwork&, const float*, const Roots&, const Results&) except +
+        CForest& forest()
 
     void c_two_hot_loss "ctree::two_hot_loss"(const float*, const float*, const float*, int, int,
                                               float*, float*, float*) except +
@@ -129,23 +133,22 @@ cdef ActionLayout to_layout(slots) except *:
     return layout
 
 
-cdef Settings to_settings(settings) except *:
-    cdef Settings out
-    out.halving = settings.halving
-    out.candidates = settings.candidates
-    out.simulations = settings.simulations
-    out.temperature = settings.temperature
-    out.min_value_range = settings.min_value_range
-    out.pb_c_init = settings.pb_c_init
-    out.pb_c_base = settings.pb_c_base
-    out.noise_weight = settings.noise_weight
-    out.noise_alpha = settings.noise_alpha
-    out.sharpness = settings.sharpness
-    out.prior_weight = settings.prior_weight
-    out.spread = settings.spread
-    out.wide_spread = settings.wide_spread
-    out.jitter = settings.jitter
-    return out
+cdef Settings to_settings(str rule, settings) except *:
+    return Settings(rule.encode(), {name.encode(): value for name, value in settings.items()})
+
+
+def search_rules():
+    return {
+        rule.name.decode(): [
+            (one.name.decode(), one.value, one.low, one.high, one.doc.decode())
+            for one in rule.settings
+        ]
+        for rule in rules()
+    }
+
+
+cdef object described(CForest& forest, int root, const ActionLayout& layout):
+    return np.reshape(forest.describe(root), (-1, kColumns + layout.max_dimensions))
 
 
 cdef tuple fill_roots(Roots* roots, int width, slot, present, legal, seed):
@@ -183,9 +186,9 @@ cdef class Forest:
     cdef CForest* forest
     cdef ActionLayout layout
 
-    def __cinit__(self, slots, settings, int capacity):
+    def __cinit__(self, slots, rule, settings, int capacity):
         self.layout = to_layout(slots)
-        self.forest = new CForest(self.layout, to_settings(settings), capacity)
+        self.forest = new CForest(self.layout, to_settings(rule, settings), capacity)
 
     def __dealloc__(self):
         del self.forest
@@ -233,16 +236,8 @@ cdef class Forest:
             self.forest.summarise(results)
         return arrays
 
-    def nodes(self, int root):
-        if not 0 <= root < self.forest.root_count():
-            raise IndexError(f"there is no root {root}")
-        cdef int first = root * self.forest.nodes_per_tree()
-        cdef Node node
-        rows = []
-        for index in range(self.forest.size(root)):
-            node = self.forest.node(first + index)
-            rows.append((max(node.parent - first, -1), node.visits, node.value_sum, node.q))
-        return rows
+    def describe(self, int root):
+        return described(self.forest[0], root, self.layout)
 
 
 cdef object aligned_floats(size_t count):
@@ -318,8 +313,8 @@ cdef class Network:
     cdef tuple parts  # keeps the MLPs alive
 
     def __cinit__(self, slots, *, Mlp dynamics not None, Mlp value not None, Mlp policy not None,
-                  value_bins, reward_bins, float discount, float min_deviation,
-                  float max_deviation, Mlp lstm=None, Mlp prefix=None, int prefix_horizon=1):
+                  value_bins, reward_bins, float discount, float min_std,
+                  float max_std, Mlp lstm=None, Mlp prefix=None, int prefix_horizon=1):
         self.layout = to_layout(slots)
         self.parts = (dynamics, value, policy, lstm, prefix)
         self.network.dynamics = dynamics.mlp
@@ -332,8 +327,8 @@ cdef class Network:
         self.network.value_bins = value_bins
         self.network.reward_bins = reward_bins
         self.network.discount = discount
-        self.network.min_deviation = min_deviation
-        self.network.max_deviation = max_deviation
+        self.network.min_std = min_std
+        self.network.max_std = max_std
         self.network.prefix_horizon = prefix_horizon
         self.network.check(self.layout)
 
@@ -359,9 +354,9 @@ cdef class Searcher:
     cdef ActionLayout layout
     cdef object lock
 
-    def __cinit__(self, slots, settings, int threads=1):
+    def __cinit__(self, slots, rule, settings, int threads=1):
         self.layout = to_layout(slots)
-        self.searcher = new CSearcher(self.layout, to_settings(settings), threads)
+        self.searcher = new CSearcher(self.layout, to_settings(rule, settings), threads)
         self.lock = threading.Lock()
 
     def __dealloc__(self):
@@ -379,6 +374,10 @@ cdef class Searcher:
                 self.searcher.search(network.network, latents, roots, results)
         del kept
         return arrays
+
+    def describe(self, int root):
+        with self.lock:
+            return described(self.searcher.forest(), root, self.layout)
 
 
 def two_hot_loss(logits, bins, target):

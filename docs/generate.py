@@ -2,10 +2,11 @@
 
 from pathlib import Path
 
+from lzero_ma.algorithms.ppo.config import DEFAULTS as PPO_DEFAULTS
 from lzero_ma.config.option import SET, Option
 from lzero_ma.config.policy import PLANNER_TYPE
 from lzero_ma.config.schema import OPTIONS
-from lzero_ma.configs.presets import PPO_DEFAULTS, PRESETS
+from lzero_ma.configs.presets import PRESETS
 
 DOCS = Path(__file__).parent
 _INTRODUCTION = """# Options
@@ -14,7 +15,8 @@ Give options as `--set KEY=VALUE`, in a config script's `main_config`, or as `op
 with dotted or nested keys. A value is read as JSON or a Python literal, and otherwise as text.
 `true` and `false` may have any case. What could mean two things, such as `no` or `10,000` for an
 argument of the environment, is refused; quote it to mean text. An option that would have no
-effect is refused. *Free* options may change when a run resumes.
+effect is refused. *Free* options may change when a run resumes, and *search* options when a
+trained policy is loaded.
 
 `python docs/generate.py` writes this page.
 """
@@ -48,7 +50,7 @@ def _meaning(option: Option) -> str:
         else:
             notes.append(f"`{key}`" if values == SET else f"`{key}={'/'.join(map(str, values))}`")
     needs = f" Needs {', '.join(notes)}." if notes else ""
-    return option.doc + needs + (" *Free.*" if option.free else "")
+    return option.doc + needs + (" *Free.*" if option.free else "") + " *Search.*" * option.search
 
 
 def pages() -> dict[str, str]:

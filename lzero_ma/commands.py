@@ -23,8 +23,8 @@ _CLONE_KEYS = (
 
 def train(arguments: Namespace, script: Script | None = None) -> None:
     script, flags = script or _script_of(arguments.target), _flags_as_options(arguments)
-    from lzero_ma.analysis.experiment import run_experiment
-    from lzero_ma.training.resuming import prepare_run
+    from lzero_ma.experiment import run_experiment
+    from lzero_ma.storage.resuming import prepare_run
 
     run_experiment(*prepare_run(script, flags, arguments.run_dir))
 
@@ -33,7 +33,7 @@ def evaluate(arguments: Namespace) -> None:
     from lzero_ma.analysis import evaluation
     from lzero_ma.league.cloning import score
     from lzero_ma.league.trajectories import read_trajectories
-    from lzero_ma.training.stored import load_snapshot, setup_for
+    from lzero_ma.storage.stored import load_snapshot, setup_for
 
     path, kwargs = arguments.path, _env_kwargs(arguments)
     snapshot = load_snapshot(path, arguments.model)
@@ -122,8 +122,8 @@ def tournament(arguments: Namespace) -> None:
 def clone(arguments: Namespace) -> None:
     from lzero_ma.analysis.league_plots import draw_cloning
     from lzero_ma.league import cloning
-    from lzero_ma.training.setup import prepare
-    from lzero_ma.training.signals import deferred_signals
+    from lzero_ma.rollout.setup import prepare
+    from lzero_ma.workers.signals import deferred_signals
 
     options = _flags_as_options(arguments)
     if idle := [key for key in options if not key.startswith(_CLONE_KEYS)]:

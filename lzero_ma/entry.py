@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from lzero_ma.analysis.evaluation import evaluate, for_evaluation
-from lzero_ma.analysis.experiment import run_experiment
 from lzero_ma.config.resolve import flatten
 from lzero_ma.config.script import Script, read_configs
 from lzero_ma.envs.source import EnvLike
 from lzero_ma.errors import InputError
-from lzero_ma.policy.team import Team
-from lzero_ma.training.resuming import prepare_run
-from lzero_ma.training.setup import prepare
-from lzero_ma.training.stored import load_snapshot, setup_for
+from lzero_ma.experiment import run_experiment
+from lzero_ma.rollout.setup import prepare
+from lzero_ma.storage.resuming import prepare_run
+from lzero_ma.storage.stored import load_snapshot, setup_for
+from lzero_ma.team import Team
 
 __all__ = [
     "eval_muzero",

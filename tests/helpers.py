@@ -9,15 +9,15 @@ import numpy as np
 import torch
 
 import lzero_ma
-from lzero_ma.buffer.segment import GameSegment
+from lzero_ma.algorithms.player import ActMode
 from lzero_ma.cli import main
-from lzero_ma.policy.player import Manner
-from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.checkpoint import Checkpoints
-from lzero_ma.training.collector import Collector
-from lzero_ma.training.matches import LEARNER, Odds
-from lzero_ma.training.metrics import read_rows
-from lzero_ma.training.setup import prepare
+from lzero_ma.replay.segment import GameSegment
+from lzero_ma.rollout.collector import Collector
+from lzero_ma.rollout.matches import LEARNER, MatchDistribution
+from lzero_ma.rollout.setup import prepare
+from lzero_ma.storage.checkpoint import Checkpoints
+from lzero_ma.storage.metrics import read_rows
+from lzero_ma.storage.snapshot import Snapshot
 
 ROOT = Path(__file__).parents[1]
 QUICK = {"preset": "debug", "log.progress": False, "device": "cpu"}
@@ -60,9 +60,9 @@ def collect(setup, rounds=1, policy=None):
     """The segments of some rounds of the learner in every seat."""
     policy = policy or setup.build_policy()
     collector = Collector(setup, range(setup.config.env.collector_env_num))
-    odds = Odds([(LEARNER,) * setup.spec.agent_count], [1.0])
+    distribution = MatchDistribution([(LEARNER,) * setup.spec.agent_count], [1.0])
     return [
-        collector.collect(lambda _: (policy, Manner(explore=True)), odds, policy).segment
+        collector.collect(lambda _: (policy, ActMode(explore=True)), distribution, policy).segment
         for _ in range(rounds)
     ]
 

@@ -12,7 +12,7 @@ from PIL import Image, ImageSequence
 from lzero_ma.analysis.video import follow_the_body
 from lzero_ma.config.resolve import replace
 from lzero_ma.envs.adapters import adapt
-from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.storage.snapshot import Snapshot
 from lzero_ma.zoo.multiagent_mujoco.envs import make as make_body
 from tests import toys
 from tests.helpers import QUICK_FLAGS, ROOT, cli, cli_json, rows_of, train

@@ -1,10 +1,9 @@
-// Whole searches in compiled code: blocks of roots, shared out over threads.
+#include "searcher.hpp"
+
 #include <algorithm>
 #include <atomic>
 #include <future>
 #include <stdexcept>
-
-#include "network.hpp"
 
 namespace ctree {
 
@@ -25,16 +24,17 @@ struct Searcher::Lane {
 };
 
 Searcher::Searcher(const ActionLayout& layout, const Settings& settings, int threads)
-    : layout_(layout), settings_(settings) {
+    : layout_(layout) {
   if (threads < 1 || threads > 1024) throw std::invalid_argument("threads must be from 1 to 1,024");
   // Enough leaves a wave to pay for reading the weights, few enough trees to stay in the cache.
-  const bool wide_waves = settings.halving && settings.candidates > 1;
-  block_roots_ = wide_waves ? kBlockRows : 2 * kBlockRows;
+  block_roots_ = Forest(layout, settings, 1).max_wave() > 1 ? kBlockRows : 2 * kBlockRows;
   for (int i = 0; i < threads; ++i)
     lanes_.push_back(std::make_unique<Lane>(layout, settings, block_roots_));
 }
 
 Searcher::~Searcher() = default;
+
+Forest& Searcher::forest() { return lanes_[0]->forest; }
 
 void Searcher::search(const Network& network, const float* latent, const Roots& roots,
                       const Results& results) {
@@ -59,7 +59,7 @@ void Searcher::search_block(Lane& lane, Inference& inference, const Network& net
                             int first, int count) {
   Forest& forest = lane.forest;
   const size_t size = network.state_size(), latent_size = network.latent_size();
-  const size_t width = layout_.width, per_tree = forest.nodes_per_tree();
+  const size_t width = layout_.width, per_tree = forest.nodes_per_tree;
   lane.states.resize(std::max(lane.states.size(), count * per_tree * size));
   lane.wave.resize(forest.max_wave() * size);
   latent += first * latent_size;
@@ -67,10 +67,8 @@ void Searcher::search_block(Lane& lane, Inference& inference, const Network& net
     float* state = &lane.states[root * per_tree * size];
     std::fill(std::copy_n(latent + root * latent_size, latent_size, state), state + size, 0.0f);
   }
-  // Halving reads a continuous root's value only when there is nothing to simulate.
-  const bool needs_value = !settings_.halving || settings_.simulations == 0 || layout_.max_factors;
   std::fill_n(lane.value.begin(), count, 0.0f);
-  inference.predict(latent, latent_size, count, needs_value ? lane.value.data() : nullptr,
+  inference.predict(latent, latent_size, count, forest.reads_root_value() ? lane.value.data() : nullptr,
                     lane.policy.data());
   forest.reset({count, lane.policy.data(), lane.value.data(), roots.slot + first,
                 roots.present + first * width, roots.legal + first * width, roots.seed + first});

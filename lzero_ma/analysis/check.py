@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from lzero_ma.buffer.game_buffer import row_bytes
+from lzero_ma.algorithms.player import ActMode
 from lzero_ma.config.script import Script
 from lzero_ma.errors import InputError, RunError
-from lzero_ma.league.runs import coach_for
-from lzero_ma.policy.player import Manner
-from lzero_ma.policy.random_player import RandomPlayer
-from lzero_ma.training.arena import Arena
-from lzero_ma.training.matches import Match
-from lzero_ma.training.setup import Setup, prepare
+from lzero_ma.league.runs import matchmaker_for
+from lzero_ma.replay.buffer import row_bytes
+from lzero_ma.rollout.arena import Arena
+from lzero_ma.rollout.matches import Match
+from lzero_ma.rollout.random_player import RandomPlayer
+from lzero_ma.rollout.setup import Setup, prepare
 
 _EPISODES, _STEPS = 20, 3000  # it stops after the episode that reaches either
 _APIS = {
@@ -53,7 +53,7 @@ def check(script: Script, options: Mapping[str, Any]) -> Findings:
     setup = prepare(script.env, script.options, options)
     try:
         _describe(setup, findings)
-        coach_for(setup)
+        matchmaker_for(setup)
         _play(setup, findings)
     except (InputError, RunError) as error:
         findings.problems.append(str(error))
@@ -71,7 +71,9 @@ def _describe(setup: Setup, findings: Findings) -> None:
             f"action space {_one_line(acts.space)}{', masked' if masked else ''}"
         )
     state = f"{spec.state_size:,} numbers" if spec.state_size else "not used"
-    findings.facts.append(f"global state: {state}; replay takes {row_bytes(spec):,} bytes a step")
+    findings.facts.append(
+        f"global state: {state}; a stored step takes {row_bytes(spec, {}):,} bytes"
+    )
     if len(spec.teams) > 1:
         sides = (", ".join(spec.agents[seat] for seat in team) for team in spec.teams)
         findings.facts.append(f"sides: {' against '.join(sides)}")
@@ -126,13 +128,16 @@ def _episode(arena: Arena, seed: int) -> _Trace:
     while arena.matches[0] is not None:
         shown = envs.observation[0, envs.acting[0]].tobytes() + envs.reward.tobytes()
         trace.fingerprint = zlib.crc32(shown + envs.state.tobytes(), trace.fingerprint)
-        for seat in envs.moments[0].acting:
-            space, observation = spec.observations[seat].space, envs.moments[0].observations[seat]
+        for seat in envs.time_steps[0].acting:
+            space, observation = (
+                spec.observations[seat].space,
+                envs.time_steps[0].observations[seat],
+            )
             if hasattr(space, "low") and hasattr(space, "high"):
                 values = np.reshape(observation, space.low.shape).astype(space.low.dtype)
                 if (values < space.low).any() or (values > space.high).any():
                     trace.outside.add(spec.agents[seat])
-        action = arena.decide(lambda _: (player, Manner()))
+        action = arena.decide(lambda _: (player, ActMode()))
         start = time.perf_counter()
         arena.step(action)
         trace.seconds += time.perf_counter() - start

@@ -1,26 +1,27 @@
 """`lzero-ma eval`: plays a stored policy."""
 
+import logging
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import Any
 
+from lzero_ma.algorithms.player import ActMode
 from lzero_ma.analysis.video import check_video_path, record_video
 from lzero_ma.config.resolve import replace
-from lzero_ma.errors import InputError
+from lzero_ma.errors import InputError, RunError
 from lzero_ma.files import refuse_existing
-from lzero_ma.league.coach import SeatingCoach
-from lzero_ma.league.runs import coach_for
+from lzero_ma.league.runs import matchmaker_for
+from lzero_ma.league.seating import Seating
 from lzero_ma.league.trajectories import record_trajectories
-from lzero_ma.policy.player import Manner
-from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.evaluator import play_matches
-from lzero_ma.training.matches import LEARNER
-from lzero_ma.training.setup import Setup, one_thread
-from lzero_ma.training.station import SETUP
-from lzero_ma.training.stored import check_harmless
-from lzero_ma.training.workers import Crew, Supply
+from lzero_ma.rollout.matches import LEARNER
+from lzero_ma.rollout.setup import Setup, one_thread
+from lzero_ma.storage.snapshot import Snapshot
+from lzero_ma.storage.stored import check_harmless
+from lzero_ma.workers.evaluation import play_matches
+from lzero_ma.workers.pool import Resource, WorkerPool
+from lzero_ma.workers.state import SETUP
 
 
 def for_evaluation(
@@ -56,34 +57,39 @@ def evaluate(
         refuse_existing(video, "--video")
     if record:
         refuse_existing(record, "--record")
-    coach = coach_for(setup)
-    supply, matches, manner = (
-        _supplies(snapshot, coach),
-        coach.evaluation_matches(),
-        Manner(search=search),
+    matchmaker = matchmaker_for(setup)
+    resource, matches, mode = (
+        _resources(snapshot, matchmaker),
+        matchmaker.evaluation_matches(),
+        ActMode(search=search),
     )
-    with closing(Crew([], one_at_a_time=setup.one_env_at_a_time)) as crew, one_thread():
+    with closing(WorkerPool([], one_at_a_time=setup.one_env_at_a_time)) as workers, one_thread():
         if record:
-            played = record_trajectories(record, matches, supply, manner)
+            played = record_trajectories(record, matches, resource, mode)
         else:
-            played = play_matches(crew, matches, supply, manner)
+            played = play_matches(workers, matches, resource, mode)
     if video:
-        record_video(video, matches[0], supply, manner)
-    return coach.summarise(played) | {"returns": [episode.return_of() for episode in played]}
+        record_video(video, matches[0], resource, mode)
+    return matchmaker.summarise(played) | {"returns": [episode.return_of() for episode in played]}
 
 
-def film(snapshot: Snapshot, setup: Setup, video: Path) -> None:
-    """The first episode of the evaluation."""
-    coach = coach_for(setup)
-    record_video(video, coach.evaluation_matches()[0], _supplies(snapshot, coach), Manner())
-
-
-def _supplies(snapshot: Snapshot, coach: SeatingCoach) -> Callable[[str], Supply]:
-    snapshot.build()  # a policy that cannot be built fails here, with its cause
-    found: dict[str, Any] = {SETUP: coach.setup, LEARNER: snapshot.weights}
-    for name in coach.evaluation_players():
+def record_run(setup: Setup, folder: Path) -> None:
+    """Makes the video that `log.video` asks for. A failure costs the run nothing but that."""
+    if setup.config.log.video:
         try:
-            found[name] = found.get(name) or coach.roster.find(name)
+            matchmaker, path = matchmaker_for(setup), folder / f"video.{setup.config.log.video}"
+            resource = _resources(Snapshot.load(folder, setup.model_class), matchmaker)
+            record_video(path, matchmaker.evaluation_matches()[0], resource, ActMode())
+        except (InputError, RunError) as error:
+            logging.getLogger("lzero_ma").warning("the run is saved, but has no video: %s", error)
+
+
+def _resources(snapshot: Snapshot, matchmaker: Seating) -> Callable[[str], Resource]:
+    snapshot.build()  # a policy that cannot be built fails here, with its cause
+    found: dict[str, Any] = {SETUP: matchmaker.setup, LEARNER: snapshot.weights}
+    for name in matchmaker.evaluation_players():
+        try:
+            found[name] = found.get(name) or matchmaker.roster.find(name)
         except InputError as error:
             raise InputError(f"{error}. --others names who fills the other seats") from None
-    return lambda name: Supply(0, lambda: found[name])
+    return lambda name: Resource(0, lambda: found[name])

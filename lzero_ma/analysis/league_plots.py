@@ -7,7 +7,7 @@ import numpy as np
 
 from lzero_ma.analysis.figures import panels
 from lzero_ma.analysis.tables import Table, as_text
-from lzero_ma.training.metrics import Row
+from lzero_ma.storage.metrics import Row
 
 _NAMED_LINES = 12  # more than this would bury a plot under its legend
 

@@ -15,8 +15,8 @@ from lzero_ma.config.resolve import to_flat, unmet_condition
 from lzero_ma.config.schema import Config
 from lzero_ma.errors import InputError
 from lzero_ma.files import replace_bytes
-from lzero_ma.training.metrics import read_rows
-from lzero_ma.training.run_folder import CONFIG_FILE, Header, read_header
+from lzero_ma.storage.metrics import read_rows
+from lzero_ma.storage.run_folder import CONFIG_FILE, Header, read_header
 
 _POINTS = 200  # of a curve, at most
 _AXES = {"env_step": "env steps", "minutes": "minutes"}

@@ -13,19 +13,19 @@ from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import Any
 
-from lzero_ma.analysis.experiment import record_run
+from lzero_ma.analysis.evaluation import record_run
 from lzero_ma.analysis.league_plots import draw_league
 from lzero_ma.config.resolve import flatten, merged, replace
 from lzero_ma.config.script import Script
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.files import replace_bytes
 from lzero_ma.league.runs import open_run
-from lzero_ma.training.backends import open_backend
-from lzero_ma.training.resuming import setup_in, slug
-from lzero_ma.training.setup import Setup, given_options
-from lzero_ma.training.signals import Stop, deferred_signals
-from lzero_ma.training.station import Station
-from lzero_ma.training.workers import Backend, Job, Worker
+from lzero_ma.rollout.setup import Setup, given_options
+from lzero_ma.storage.resuming import setup_in, slug
+from lzero_ma.workers.backends import open_backend
+from lzero_ma.workers.pool import Backend, Job, Worker
+from lzero_ma.workers.signals import Stop, deferred_signals
+from lzero_ma.workers.state import WorkerState
 
 MAX_RUNS = 10_000
 ERROR_FILE = "error.txt"
@@ -128,13 +128,15 @@ def _see_through(
     return None
 
 
-def _advance(station: Station, folder: Path, setup: Setup, report_back: bool) -> float | None:
+def _advance(
+    worker_state: WorkerState, folder: Path, setup: Setup, report_back: bool
+) -> float | None:
     """The last evaluation's return; None if it only saved, to be called again."""
     with closing(open_run(setup, folder)) as run, run.saving_on_env_error():
         opened_at = run.env_step
-        station.listeners = [run.crew.interrupt]
+        worker_state.listeners = [run.workers.interrupt]
         while not run.finished:
-            if station.interrupted:
+            if worker_state.interrupted:
                 run.save()
                 return None
             # On a cluster, only returning brings a checkpoint home.
@@ -142,7 +144,7 @@ def _advance(station: Station, folder: Path, setup: Setup, report_back: bool) ->
                 return None
             run.step()
         run.conclude()
-        draw_league(run.metrics.rows, folder)
+        draw_league(run.log.rows, folder)
     record_run(setup, folder)
     return run.last_return
 

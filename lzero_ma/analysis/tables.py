@@ -6,18 +6,19 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from tabulate import tabulate
+
 Table = Sequence[Sequence[Any]]  # the first row is the heading
 
 
 def as_text(table: Table) -> str:
     cells = [[_printable(str(cell)) for cell in row] for row in table]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return tabulate(cells, "firstrow", "plain", disable_numparse=True)
 
 
 def as_markdown(table: Table) -> str:
-    heading, *rows = ([markdown_text(str(cell)) for cell in row] for row in table)
-    return "".join(f"| {' | '.join(row)} |\n" for row in [heading, ["---"] * len(heading), *rows])
+    cells = [[markdown_text(str(cell)) for cell in row] for row in table]
+    return tabulate(cells, "firstrow", "github", disable_numparse=True) + "\n"
 
 
 def as_csv(table: Table) -> str:

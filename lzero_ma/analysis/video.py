@@ -13,15 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from lzero_ma.algorithms.player import ActMode
 from lzero_ma.envs.adapters import Adapter
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.files import replace_bytes
-from lzero_ma.policy.player import Manner
-from lzero_ma.training.arena import Arena
-from lzero_ma.training.local_worker import LocalWorker
-from lzero_ma.training.matches import Match
-from lzero_ma.training.station import SETUP, Station
-from lzero_ma.training.workers import Job, Supply
+from lzero_ma.rollout.arena import Arena
+from lzero_ma.rollout.matches import Match
+from lzero_ma.workers.local import LocalWorker
+from lzero_ma.workers.pool import Job, Resource
+from lzero_ma.workers.state import SETUP, WorkerState
 
 MAX_SECONDS = 60  # of play; a longer episode is cut off
 _FRAME_RATE = 25  # at most; a faster environment has frames skipped
@@ -40,10 +40,12 @@ def check_video_path(path: Path) -> None:
         raise InputError(f"{path} is a folder, not a file to write the video to")
 
 
-def record_video(path: Path, match: Match, supply: Callable[[str], Supply], manner: Manner) -> None:
+def record_video(
+    path: Path, match: Match, resource: Callable[[str], Resource], mode: ActMode
+) -> None:
     check_video_path(path)
-    supplies = {name: supply(name) for name in (SETUP, *match.seats)}
-    job = Job(_film, (match, manner, path.suffix.lower()), supplies)
+    resources = {name: resource(name) for name in (SETUP, *match.seats)}
+    job = Job(_film, (match, mode, path.suffix.lower()), resources)
     failures = []
     for variables in _render_settings():
         worker = LocalWorker(variables)
@@ -89,12 +91,12 @@ def _with_even_sides(frame: np.ndarray) -> np.ndarray:
     return np.pad(frame, padding, "edge")
 
 
-def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
+def _film(worker_state: WorkerState, match: Match, mode: ActMode, suffix: str) -> bytes:
     import imageio
 
     # A renderer that fails to start also fails in its destructor, and the next one may well work.
     sys.unraisablehook = lambda _: None
-    setup = station.setup
+    setup = worker_state.setup
     try:
         arena = Arena(setup, evaluating=True, render_mode="rgb_array")
     except InputError as error:
@@ -122,6 +124,6 @@ def _film(station: Station, match: Match, manner: Manner, suffix: str) -> bytes:
                     writer.append_data(_with_even_sides(np.asarray(frame)))
                 if arena.matches[0] is None:
                     break
-                arena.step(arena.decide(lambda name: (station.player(name), manner)))
+                arena.step(arena.decide(lambda name: (worker_state.player(name), mode)))
         arena.close()
         return path.read_bytes()

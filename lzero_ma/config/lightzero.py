@@ -201,7 +201,7 @@ def _proposal(given: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _convert(given: dict[str, Any], options: dict[str, Any]) -> dict[str, Any]:
-    config = resolve(options)
+    config: Any = resolve(options)
     converted: dict[str, Any] = {}
     if given.get("env.save_replay_gif"):
         converted["log.video"] = "gif"

@@ -6,8 +6,9 @@ from functools import reduce
 from typing import Any
 
 from lzero_ma.config.option import SET, brief
-from lzero_ma.config.schema import OPTIONS, RETIRED, Config
-from lzero_ma.configs.presets import PPO_DEFAULTS, PRESETS
+from lzero_ma.config.policy import PLANNER_TYPE, algorithm_module
+from lzero_ma.config.schema import OPTIONS, POLICY_CONFIGS, RETIRED, Config
+from lzero_ma.configs.presets import PRESETS
 from lzero_ma.errors import InputError, nearest
 
 _GROUPS = {key.rsplit(".", depth)[0] for key in OPTIONS for depth in range(1, key.count(".") + 1)}
@@ -39,11 +40,13 @@ def resolve(*layers: Mapping[str, Any]) -> Config:
     given = merged(*layers)
     for key in sorted(given.keys() & RETIRED.keys()):
         raise InputError(f"{key} is no longer an option: {RETIRED[key]}")
-    is_ppo = given.get("policy.type") in ("ippo", "mappo")
-    preset = PRESETS[given.get("preset", "default")]
-    if is_ppo and given.get("preset") == "published":
-        raise InputError("the published preset is the planner's; it has no meaning for PPO")
-    config = from_flat({**(PPO_DEFAULTS if is_ppo else {}), **preset, **given})
+    policy_type = given.get("policy.type", PLANNER_TYPE)
+    if policy_type != PLANNER_TYPE and given.get("preset") == "published":
+        raise InputError(
+            f"the published preset is the planner's; it has no meaning for {policy_type}"
+        )
+    defaults = algorithm_module(policy_type, "config").DEFAULTS
+    config = from_flat(defaults | PRESETS[given.get("preset", "default")] | given)
     for key, value in given.items():
         unmet = unmet_condition(config, key)
         if unmet and value != OPTIONS[key].default:
@@ -68,7 +71,12 @@ def value_of(config: Config, key: str) -> Any:
 
 
 def to_flat(config: Config) -> dict[str, Any]:
-    return {key: value_of(config, key) for key in OPTIONS}
+    """Without the options of other algorithms."""
+    return {key: value_of(config, key) for key in OPTIONS if belongs(key, config.policy.type)}
+
+
+def belongs(key: str, policy_type: str) -> bool:
+    return policy_type in OPTIONS[key].when.get("policy.type", (policy_type,))
 
 
 def from_flat(values: Mapping[str, Any]) -> Config:
@@ -84,24 +92,34 @@ def replace(config: Config, *changes: Mapping[str, Any]) -> Config:
 def merged(*layers: Mapping[str, Any]) -> dict[str, Any]:
     """One flat dict of checked values. Retired options pass, as a resumed run may name them."""
     given: dict[str, Any] = {}
-    for layer in layers:
+    for layer in map(flatten, layers):
+        # So that one script serves every learner, a change of learner leaves the other's options.
+        if (wanted := layer.get("policy.type")) not in (
+            None,
+            given.get("policy.type", PLANNER_TYPE),
+        ):
+            given = {k: v for k, v in given.items() if k in RETIRED or belongs(k, wanted)}
+            given = {k: v for k, v in given.items() if (k, v) != ("preset", "published")}
         # Whole dicts come first, so that an entry given beside one goes into it.
-        for key, value in sorted(flatten(layer).items(), key=lambda item: item[0] not in OPTIONS):
+        for key, value in sorted(layer.items(), key=lambda item: item[0] not in OPTIONS):
             if owner := _dict_key_of(key):
                 key, value = owner, {**given.get(owner, {}), key[len(owner) + 1 :]: value}
             given[key] = value if key in RETIRED else OPTIONS[key].check(value)
     return given
 
 
-def _build(kind: Any, prefix: str, values: Mapping[str, Any]) -> Any:
+def _build(cls: Any, prefix: str, values: Mapping[str, Any]) -> Any:
     arguments = {}
-    for field in dataclasses.fields(kind):
+    for field in dataclasses.fields(cls):
         key = prefix + field.name
         if key in _GROUPS:
-            arguments[field.name] = _build(field.type, key + ".", values)
+            own = POLICY_CONFIGS[values.get("policy.type", PLANNER_TYPE)]
+            arguments[field.name] = _build(
+                own if key == "policy" else field.type, key + ".", values
+            )
         elif key in values:
             arguments[field.name] = values[key]
-    return kind(**arguments)
+    return cls(**arguments)
 
 
 def _dict_key_of(key: str) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from lzero_ma.config.league import CurriculumConfig, LeagueConfig, PartnersConfig, PopulationConfig
 from lzero_ma.config.option import group, option, options_of
-from lzero_ma.config.policy import PolicyConfig
+from lzero_ma.config.policy import ALGORITHMS, PolicyConfig, algorithm_module
 from lzero_ma.configs.presets import PRESETS
 
 
@@ -13,7 +13,7 @@ from lzero_ma.configs.presets import PRESETS
 class EnvConfig:
     env_id: str = option("", "A Gymnasium id, `mamujoco:Hopper-3x1` or `package.module:factory`.")
     kwargs: dict[str, Any] = option({}, "Keyword arguments of the environment.")
-    observe: str | None = option(
+    observe: str = option(
         None,
         "`state`: own observation, global state and id. `local`: own observations and id only. "
         "None: `state` for one team whose environment has a `state()` of at most 4,096 numbers.",
@@ -63,7 +63,9 @@ class WorkersConfig:
     count: int = option(
         1, "Processes that collect and reanalyse beside the learner. 0: none.", 0, 1024, free=True
     )
-    threads: int = option(1, "Threads that each compiled search uses.", 1, 1024, free=True)
+    threads: int = option(
+        1, "Threads that each compiled search uses.", 1, 1024, free=True, search=True
+    )
 
 
 @dataclass(frozen=True)
@@ -110,6 +112,10 @@ class Config:
         return self.env.collector_env_num * self.policy.game_segment_length
 
 
+POLICY_CONFIGS = {name: algorithm_module(name, "config").Config for name in ALGORITHMS}
 OPTIONS = options_of(Config)
+for _own in POLICY_CONFIGS.values():
+    _users = tuple(name for name in ALGORITHMS if POLICY_CONFIGS[name] is _own)
+    OPTIONS |= options_of(_own, "policy.", {"policy.type": _users}) | OPTIONS
 # Options of earlier releases, with what to do instead. A run that began with one still resumes.
 RETIRED: dict[str, str] = {}

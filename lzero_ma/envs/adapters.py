@@ -32,7 +32,7 @@ def blaming_the_environment(place: Callable[[], str]) -> Iterator[None]:
 
 
 @dataclass
-class Moment:
+class TimeStep:
     """An environment after a reset or a step. Agents are named by their seats."""
 
     observations: dict[int, Any] = field(default_factory=dict)  # of those acting or just ended
@@ -50,10 +50,10 @@ class Adapter(ABC):
         self.seat_of = {agent: seat for seat, agent in enumerate(agents)}
 
     @abstractmethod
-    def reset(self, seed: int) -> Moment: ...
+    def reset(self, seed: int) -> TimeStep: ...
 
     @abstractmethod
-    def step(self, actions: dict[int, Any]) -> Moment: ...
+    def step(self, actions: dict[int, Any]) -> TimeStep: ...
 
     def spaces(self) -> tuple[list[Any], list[Any]]:
         """Each seat's observation space, and each seat's action space."""
@@ -104,17 +104,17 @@ class GymnasiumAdapter(Adapter):
     def state(self) -> Any:
         raise NotImplementedError
 
-    def reset(self, seed: int) -> Moment:
+    def reset(self, seed: int) -> TimeStep:
         observation, info = _unpack(self.env.reset(seed=seed), "reset", "observation, info")
-        return Moment({0: observation}, {0: self._with_mask(info)}, acting=[0])
+        return TimeStep({0: observation}, {0: self._with_mask(info)}, acting=[0])
 
-    def step(self, actions: dict[int, Any]) -> Moment:
+    def step(self, actions: dict[int, Any]) -> TimeStep:
         observation, reward, terminated, truncated, info = _unpack(
             self.env.step(actions[0]), "step", "observation, reward, terminated, truncated, info"
         )
         if terminated or truncated:
-            return Moment({0: observation}, {0: info}, {0: reward}, [], {0: bool(terminated)})
-        return Moment({0: observation}, {0: self._with_mask(info)}, {0: reward}, [0])
+            return TimeStep({0: observation}, {0: info}, {0: reward}, [], {0: bool(terminated)})
+        return TimeStep({0: observation}, {0: self._with_mask(info)}, {0: reward}, [0])
 
     def _with_mask(self, info: Any) -> Any:
         return {**info, MASK_KEY: self._masks()} if callable(self._masks) else info
@@ -123,51 +123,51 @@ class GymnasiumAdapter(Adapter):
 class ParallelAdapter(Adapter):
     api = "parallel"
 
-    def reset(self, seed: int) -> Moment:
+    def reset(self, seed: int) -> TimeStep:
         observations, infos = _unpack(self.env.reset(seed=seed), "reset", "observations, infos")
-        moment = Moment(acting=[self._seat(agent) for agent in self.env.agents])
-        return self._with_observations(moment, observations, infos)
+        time_step = TimeStep(acting=[self._seat(agent) for agent in self.env.agents])
+        return self._with_observations(time_step, observations, infos)
 
-    def step(self, actions: dict[int, Any]) -> Moment:
+    def step(self, actions: dict[int, Any]) -> TimeStep:
         observations, rewards, terminations, truncations, infos = _unpack(
             self.env.step({self.agents[seat]: action for seat, action in actions.items()}),
             "step",
             "observations, rewards, terminations, truncations, infos",
         )
-        moment = Moment(rewards={self._seat(agent): value for agent, value in rewards.items()})
+        time_step = TimeStep(rewards={self._seat(agent): value for agent, value in rewards.items()})
         for agent in self.env.agents:
             # Some environments leave an agent in `agents` after its last step.
             if not (terminations.get(agent) or truncations.get(agent)):
-                moment.acting.append(self._seat(agent))
-        for seat in actions.keys() - moment.acting:
+                time_step.acting.append(self._seat(agent))
+        for seat in actions.keys() - time_step.acting:
             agent = self.agents[seat]
-            moment.ended[seat] = bool(terminations.get(agent)) or not truncations.get(agent)
-        return self._with_observations(moment, observations, infos)
+            time_step.ended[seat] = bool(terminations.get(agent)) or not truncations.get(agent)
+        return self._with_observations(time_step, observations, infos)
 
-    def _with_observations(self, moment: Moment, observations: Any, infos: Any) -> Moment:
-        for seat in (*moment.acting, *moment.ended):
+    def _with_observations(self, time_step: TimeStep, observations: Any, infos: Any) -> TimeStep:
+        for seat in (*time_step.acting, *time_step.ended):
             agent = self.agents[seat]
             if agent in observations:
-                moment.observations[seat] = observations[agent]
-            elif seat in moment.acting:
+                time_step.observations[seat] = observations[agent]
+            elif seat in time_step.acting:
                 raise InputError(f"the environment gave {agent} no observation to act on")
-            moment.infos[seat] = infos.get(agent) or {}
-        return moment
+            time_step.infos[seat] = infos.get(agent) or {}
+        return time_step
 
 
 class TurnsAdapter(Adapter):
     api = "turns"
 
-    def reset(self, seed: int) -> Moment:
+    def reset(self, seed: int) -> TimeStep:
         self.env.reset(seed=seed)
-        return self._next_turn(Moment())
+        return self._next_turn(TimeStep())
 
-    def step(self, actions: dict[int, Any]) -> Moment:
+    def step(self, actions: dict[int, Any]) -> TimeStep:
         (action,) = actions.values()
         self.env.step(action)
         # `rewards` holds what this move gave everyone, so the loser's -1 is here too.
         rewards = {self._seat(agent): value for agent, value in self.env.rewards.items()}
-        return self._next_turn(Moment(rewards=rewards))
+        return self._next_turn(TimeStep(rewards=rewards))
 
     def waiting(self) -> dict[int, Any]:
         seen = {self._seat(agent): self._observe(agent) for agent in self.env.agents}
@@ -177,28 +177,28 @@ class TurnsAdapter(Adapter):
         """A copy, because the next agent's observation may be written into the same array."""
         return copy.deepcopy(self.env.observe(agent))
 
-    def _next_turn(self, moment: Moment) -> Moment:
+    def _next_turn(self, time_step: TimeStep) -> TimeStep:
         """Takes the steps with which agents leave, up to the next real move."""
         env = self.env
         while env.agents:
             agent = env.agent_selection
             seat = self._seat(agent)
-            if seat in moment.ended:  # some environments never remove their agents
+            if seat in time_step.ended:  # some environments never remove their agents
                 break
             over, observation = (
                 env.terminations[agent] or env.truncations[agent],
                 self._observe(agent),
             )
             if observation is not None or not over:
-                moment.observations[seat] = observation
-            moment.infos[seat] = dict(env.infos.get(agent) or {})
+                time_step.observations[seat] = observation
+            time_step.infos[seat] = dict(env.infos.get(agent) or {})
             if not over:
-                moment.acting.append(seat)
+                time_step.acting.append(seat)
                 break
             # With no last observation, there is nothing to take a value from.
-            moment.ended[seat] = bool(env.terminations[agent]) or observation is None
+            time_step.ended[seat] = bool(env.terminations[agent]) or observation is None
             env.step(None)
-        return moment
+        return time_step
 
 
 def adapt(env: Any) -> Adapter:

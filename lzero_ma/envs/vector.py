@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lzero_ma.envs.adapters import Adapter, Moment, blaming_the_environment
+from lzero_ma.envs.adapters import Adapter, TimeStep, blaming_the_environment
 from lzero_ma.envs.observations import MASK_KEY
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import EnvError
@@ -56,7 +56,7 @@ class VectorEnv:
         self.steps = np.zeros(len(envs), int)
         self.seeds = [0] * len(envs)
         self._limits = [max_episode_steps] * len(envs)
-        self.moments = [Moment() for _ in envs]
+        self.time_steps = [TimeStep() for _ in envs]
 
     def reset(self, index: int, seed: int, max_steps: int | None = None) -> None:
         self.steps[index], self.seeds[index] = 0, seed
@@ -78,7 +78,7 @@ class VectorEnv:
         with blaming_the_environment(lambda: self._when(index)):
             for index in indices:
                 self._step(
-                    index, {seat: decoded[seat][index] for seat in self.moments[index].acting}
+                    index, {seat: decoded[seat][index] for seat in self.time_steps[index].acting}
                 )
         self.ended &= self.playing
         self.playing &= ~self.ended
@@ -90,40 +90,40 @@ class VectorEnv:
 
     def _step(self, index: int, actions: dict[int, Any]) -> None:
         env = self.envs[index]
-        moment = env.step(actions)
-        if self.steps[index] >= self._limits[index] and moment.acting:
-            moment.observations |= env.waiting()
-            moment.acting = []
-        if not moment.acting:
+        time_step = env.step(actions)
+        if self.steps[index] >= self._limits[index] and time_step.acting:
+            time_step.observations |= env.waiting()
+            time_step.acting = []
+        if not time_step.acting:
             for seat in np.flatnonzero(self.playing[index]).tolist():
-                moment.ended.setdefault(seat, seat not in moment.observations)
-        self._read(index, moment)
+                time_step.ended.setdefault(seat, seat not in time_step.observations)
+        self._read(index, time_step)
 
     def _clear(self, indices: Sequence[int]) -> None:
         for array in (self.acting, self.ended, self.terminated, self.reward, self.shaping):
             array[indices] = 0
 
-    def _read(self, index: int, moment: Moment) -> None:
-        self.moments[index] = moment
+    def _read(self, index: int, time_step: TimeStep) -> None:
+        self.time_steps[index] = time_step
         observations, legal, seat = self.observation[index], self.legal[index], 0
         try:
-            for seat, observation in moment.observations.items():
-                info = moment.infos.get(seat, {})
+            for seat, observation in time_step.observations.items():
+                info = time_step.infos.get(seat, {})
                 # An agent that has ended may show an empty mask.
-                masked = legal[seat] if seat in moment.acting else None
+                masked = legal[seat] if seat in time_step.acting else None
                 read_agent(self.spec, seat, observation, info, observations[seat], masked)
                 if SHAPING_KEY in info:
                     self.shaping[index, seat] = _number(info[SHAPING_KEY])
-            for seat, reward in moment.rewards.items():
+            for seat, reward in time_step.rewards.items():
                 self.reward[index, seat] = _number(reward)
         except ValueError as error:
             raise EnvError(f"{self._place(index, seat)}: {error}") from None
-        for seat in moment.acting:
+        for seat in time_step.acting:
             self.acting[index, seat] = True
-        for seat, terminated in moment.ended.items():
+        for seat, terminated in time_step.ended.items():
             self.ended[index, seat], self.terminated[index, seat] = True, terminated
         if self.spec.state_size:
-            self._read_state(index, bool(moment.acting))
+            self._read_state(index, bool(time_step.acting))
 
     def _read_state(self, index: int, under_way: bool) -> None:
         try:

@@ -11,17 +11,19 @@ from typing import Any
 import numpy as np
 import torch
 
+from lzero_ma.algorithms.base import ActionScore, Policy
+from lzero_ma.algorithms.player import View
+from lzero_ma.config.resolve import to_flat
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.league.trajectories import Trajectories, read_trajectories
-from lzero_ma.policy.base import Judgement, Policy
-from lzero_ma.policy.optimiser import Optimiser
-from lzero_ma.policy.player import View
-from lzero_ma.policy.snapshot import POLICY_FILE, Snapshot
+from lzero_ma.nn.optimiser import Optimiser
+from lzero_ma.rollout.setup import Setup, one_thread
 from lzero_ma.seeding import generator, torch_seeded
-from lzero_ma.training.metrics import Metrics, Row
-from lzero_ma.training.run_folder import RunFolder
-from lzero_ma.training.setup import Setup, one_thread
-from lzero_ma.training.signals import Stop
+from lzero_ma.storage.metrics import MetricsLog, Row
+from lzero_ma.storage.run_folder import RunFolder
+from lzero_ma.storage.snapshot import POLICY_FILE, Snapshot
+from lzero_ma.storage.stored import starting_point
+from lzero_ma.workers.signals import Stop
 
 log = logging.getLogger("lzero_ma")
 # A clone is PPO's actor, which is cheap to play, and it samples as its teacher seemed to.
@@ -47,7 +49,7 @@ class Schedule:
 def clone(data: Path, setup: Setup, run_dir: Path, schedule: Schedule, stop: Stop) -> list[Row]:
     """Writes the policy of the epoch with the lowest held-out loss; returns each epoch's row."""
     config, started = setup.config, time.monotonic()
-    if config.policy.ppo.lstm:
+    if to_flat(config).get("policy.ppo.lstm"):
         raise InputError(
             "cloning does not train an LSTM; policy.model.frame_stack_num gives memory"
         )
@@ -57,7 +59,7 @@ def clone(data: Path, setup: Setup, run_dir: Path, schedule: Schedule, stop: Sto
     with closing(RunFolder(run_dir, setup)) as folder, one_thread():
         policy = _starting_policy(setup, training)
         folder.write_config()
-        metrics, optimiser = Metrics(folder.path, keep=0), Optimiser([policy], config.policy)
+        metrics, optimiser = MetricsLog(folder.path, keep=0), Optimiser([policy], config.policy)
         best: dict[str, Any] = {"epoch": 0, "held_out_loss": np.inf}
         updates = 0
         for epoch in range(1, schedule.epochs + 1):
@@ -110,10 +112,10 @@ def score(policy: Policy, data: Trajectories) -> dict[str, float]:
     memories = np.zeros((stream[-1] + 1, policy.memory_size), np.float32)
     places = data.places()
     for batch in batches:
-        for kind, among in policy.rows_by_kind(data.view.seat[batch]):
+        for group, among in policy.rows_by_group(data.view.seat[batch]):
             rows = batch[among]
-            judged = policy.judge(
-                kind, _view(policy, data, places, rows, memories[stream[rows]]), data.action[rows]
+            judged = policy.score_actions(
+                group, _view(policy, data, places, rows, memories[stream[rows]]), data.action[rows]
             )
             memories[stream[rows]] = judged.memory
             loss += float(judged.loss.sum())
@@ -121,7 +123,7 @@ def score(policy: Policy, data: Trajectories) -> dict[str, float]:
     return {"loss": loss / len(data), "accuracy": float(right / len(data)), "decisions": len(data)}
 
 
-def _matches(policy: Policy, data: Trajectories, judged: Judgement) -> np.ndarray:
+def _matches(policy: Policy, data: Trajectories, judged: ActionScore) -> np.ndarray:
     miss = np.abs(judged.likeliest - data.action[:, : judged.likeliest.shape[1]])
     dimensions = np.array([codec.slot.dimensions for codec in policy.spec.actions])
     padding = np.arange(miss.shape[1]) >= dimensions[data.view.seat, None]
@@ -140,7 +142,7 @@ def _view(
 
 def _starting_policy(setup: Setup, data: Trajectories) -> Policy:
     policy, view = setup.build_policy(), data.view
-    if start := setup.starting_point():
+    if start := starting_point(setup):
         policy.load_weights(start.weights)
         return policy
     for seat in np.unique(view.seat):
@@ -163,11 +165,12 @@ def _train_epoch(
     with torch_seeded(random):
         for batch in batches:
             losses = []
-            for kind, among in policy.rows_by_kind(data.view.seat[batch]):
+            for group, among in policy.rows_by_group(data.view.seat[batch]):
                 memory = np.zeros((len(among), policy.memory_size), np.float32)
                 view = _view(policy, data, places, batch[among], memory)
                 losses.append(
-                    policy.judge(kind, view, data.action[batch[among]]).loss.sum() / len(batch)
+                    policy.score_actions(group, view, data.action[batch[among]]).loss.sum()
+                    / len(batch)
                 )
             optimiser.step(losses)
     return len(batches)

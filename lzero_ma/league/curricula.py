@@ -9,17 +9,17 @@ import numpy as np
 from lzero_ma.config.schema import Config
 from lzero_ma.errors import InputError
 from lzero_ma.league.tasks import TaskSpace
+from lzero_ma.rollout.matches import Episode, Task, TaskSource
 from lzero_ma.seeding import generator
-from lzero_ma.training.matches import Episode, Task, TaskSource
 
 
 @dataclass(frozen=True)
-class TaskOdds:
+class TaskDistribution:
     tasks: Sequence[Task]
-    chances: Sequence[float] | np.ndarray
+    probabilities: Sequence[float] | np.ndarray
 
     def draw(self, random: np.random.Generator) -> Task:
-        return self.tasks[random.choice(len(self.tasks), p=self.chances)]
+        return self.tasks[random.choice(len(self.tasks), p=self.probabilities)]
 
 
 class Curriculum:
@@ -41,10 +41,10 @@ class Curriculum:
         return self.space.draw(generator(seed, "evaluation task"))
 
     def learn_from(self, episodes: Sequence[Episode]) -> dict[str, Any] | None:
-        """Returns the figures of a `promote` row if the difficulty has risen."""
+        """Returns the metrics of a `promote` row if the difficulty has risen."""
         return None
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         return {}
 
     def state_dict(self) -> dict[str, Any]:
@@ -66,30 +66,30 @@ class LevelReplay(Curriculum):
         self.episodes = 0
 
     def source(self) -> TaskSource:
-        return TaskOdds(self.levels, self.chances())
+        return TaskDistribution(self.levels, self.probabilities())
 
-    def chances(self) -> np.ndarray:
+    def probabilities(self) -> np.ndarray:
         """New levels keep their even share; the others divide the rest."""
         seen, share = self.played_at > 0, self.config.staleness_weight
-        chances = np.full(len(seen), 1 / len(seen))
+        probabilities = np.full(len(seen), 1 / len(seen))
         if seen.any():
             rank = 1 + np.argsort(np.argsort(-self.errors[seen], kind="stable"))
             priority = rank ** (-1 / self.config.temperature)
             staleness = 1 + self.episodes - self.played_at[seen]
             replay = (1 - share) * priority / priority.sum() + share * staleness / staleness.sum()
-            chances[seen] = seen.mean() * replay
-        return chances
+            probabilities[seen] = seen.mean() * replay
+        return probabilities
 
     def learn_from(self, episodes: Sequence[Episode]) -> None:
         for episode in episodes:
             self.episodes += 1
             number = self._number[repr(episode.match.task)]
-            self.errors[number] = episode.figures.get("value_error", 0.0)
+            self.errors[number] = episode.metrics.get("value_error", 0.0)
             self.played_at[number] = self.episodes
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         seen = int((self.played_at > 0).sum())
-        return {"levels_seen": seen, "top_level_chance": float(self.chances().max())}
+        return {"levels_seen": seen, "top_level_chance": float(self.probabilities().max())}
 
     def state_dict(self) -> dict[str, Any]:
         return {"errors": self.errors, "played_at": self.played_at, "episodes": self.episodes}
@@ -108,7 +108,7 @@ class Stages(Curriculum):
         self.recent: list[float] = []
 
     def source(self) -> TaskSource:
-        return TaskOdds([self.tasks[self.stage]], [1.0])
+        return TaskDistribution([self.tasks[self.stage]], [1.0])
 
     def trial_task(self, seed: int) -> Task:
         return self.tasks[self.stage]
@@ -129,7 +129,7 @@ class Stages(Curriculum):
         self.stage, self.recent = self.stage + 1, []
         return {"stage": self.stage, "task": self.tasks[self.stage], self.config.metric: mean}
 
-    def figures(self) -> dict[str, Any]:
+    def metrics(self) -> dict[str, Any]:
         return {"stage": self.stage}
 
     def state_dict(self) -> dict[str, Any]:

@@ -6,16 +6,16 @@ from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import Any
 
+from lzero_ma.algorithms.base import Weights
 from lzero_ma.config.resolve import replace
-from lzero_ma.league.coach import SeatingCoach
-from lzero_ma.policy.base import Weights
-from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.league.seating import Seating
+from lzero_ma.rollout.setup import Setup
 from lzero_ma.seeding import generator
-from lzero_ma.training.metrics import Row
-from lzero_ma.training.setup import Setup
-from lzero_ma.training.station import Station
-from lzero_ma.training.trainer import Trainer
-from lzero_ma.training.workers import Supply
+from lzero_ma.storage.metrics import Row
+from lzero_ma.storage.snapshot import Snapshot
+from lzero_ma.training.trainer import TrainingRun
+from lzero_ma.workers.pool import Resource
+from lzero_ma.workers.state import WorkerState
 
 _NEVER = 10**12
 
@@ -33,25 +33,27 @@ class Orders:
 
 @dataclass(frozen=True)
 class Report:
-    brain: dict[str, Any]
+    learned_state: dict[str, Any]
     rows: list[Row]
     updates: int
 
 
-class MemberCoach(SeatingCoach):
+class MemberSeating(Seating):
     def __init__(self, setup: Setup, orders: Orders) -> None:
         super().__init__(setup)
         self._partners = {f"member-{n}": weights for n, weights in enumerate(orders.partners)}
 
-    def weights(self) -> dict[str, float]:
-        return dict.fromkeys(self._partners, 1.0) or super().weights()
+    def weights(self, env_step: int) -> dict[str, float]:
+        return dict.fromkeys(self._partners, 1.0) or super().weights(env_step)
 
-    def supply(self, player: str) -> Supply:
+    def resource(self, player: str) -> Resource:
         setup, weights = self.setup, self._partners[player]
-        return Supply(0, lambda: Snapshot(setup.config, setup.spec, weights, {}, setup.model_class))
+        return Resource(
+            0, lambda: Snapshot(setup.config, setup.spec, weights, {}, setup.model_class)
+        )
 
 
-class _MemberTrainer(Trainer):
+class _MemberRun(TrainingRun):
     def _draw(self) -> None:
         """The population draws one curve for all."""
 
@@ -68,13 +70,13 @@ def member_setup(setup: Setup, number: int) -> Setup:
     return with_fields(setup, config=replace(setup.config, changes))
 
 
-def advance(station: Station, folder: Path, setup: Setup, orders: Orders) -> Report | None:
+def advance(worker_state: WorkerState, folder: Path, setup: Setup, orders: Orders) -> Report | None:
     """Trains up to `orders.stop`, from wherever an earlier try got to.
 
     It returns None, having saved, when it is interrupted or a checkpoint falls due: on a cluster,
     only returning brings the checkpoint home.
     """
-    trainer = _MemberTrainer(setup, folder, MemberCoach(setup, orders))
+    trainer = _MemberRun(setup, folder, MemberSeating(setup, orders))
     with closing(trainer):
         learner, opened_at = trainer.learner, trainer.env_step
         learner.config = replace(setup.config, orders.options).policy
@@ -85,11 +87,11 @@ def advance(station: Station, folder: Path, setup: Setup, orders: Orders) -> Rep
                 learner.start_from(orders.weights)
             trainer.hand_over()
         while trainer.env_step < orders.stop:
-            if station.interrupted or trainer.saved_at > opened_at:
+            if worker_state.interrupted or trainer.saved_at > opened_at:
                 if trainer.saved_at < trainer.env_step:
                     trainer.save()
                 return None
             trainer.step()
         trainer.log_progress()
         trainer.save()
-        return Report(learner.brain(), trainer.metrics.rows[orders.rows :], learner.updates)
+        return Report(learner.learned_state(), trainer.log.rows[orders.rows :], learner.updates)

@@ -1,23 +1,25 @@
 """The five rules that pick opponents."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from lzero_ma.errors import InputError
-from lzero_ma.league.coach import SeatingCoach
 from lzero_ma.league.players import RANDOM, why_one_sided
+from lzero_ma.league.seating import Seating
+from lzero_ma.rollout.matches import LEARNER, Episode, Match, in_turn
+from lzero_ma.rollout.scripted import NOOP
+from lzero_ma.rollout.setup import Setup
 from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
-from lzero_ma.training.matches import LEARNER, Episode, in_turn
-from lzero_ma.training.scripted import NOOP
-from lzero_ma.training.setup import Setup
-from lzero_ma.training.trainer import Trainer
+from lzero_ma.storage.metrics import Row
+from lzero_ma.storage.snapshot import Snapshot
 
 _WINDOW = 100  # games; a win rate forgets older ones at this pace, because the learner changes
 
 
-class SelfPlay(SeatingCoach):
+class SelfPlay(Seating):
     """`self`: the learner fills every side. The other rules add a pool to its books."""
 
     keeps_best = False  # beating a fixed player says little about which policy is the stronger
@@ -59,7 +61,7 @@ class SelfPlay(SeatingCoach):
         _, games, score = self.records.get(opponent, (0, 0, 0))
         return (score + 0.5) / (games + 1)
 
-    def after_round(self, episodes: Sequence[Episode]) -> None:
+    def after_round(self, episodes: Sequence[Episode]) -> Row | None:
         for episode in episodes:
             opponent = episode.match.other_player()
             if opponent == LEARNER or opponent in self.opponents:
@@ -70,55 +72,32 @@ class SelfPlay(SeatingCoach):
                     kept * games + 1,
                     kept * score + episode.score_of(),
                 ]
-        super().after_round(episodes)
-        if self.trainer.is_due(self.league.every_env_steps):
-            self.review()
+        return super().after_round(episodes)
 
-    def review(self) -> None:
-        """Falls due every `league.every_env_steps`."""
-
-    def figures(self) -> dict[str, Any]:
+    def metrics(self, env_step: int) -> Row:
         games = {name: int(record[0]) for name, record in self.records.items()}
         win_rates = {name: self.win_rate(name) for name in games}
-        return super().figures() | {
+        return super().metrics(env_step) | {
             "games": games,
             "win_rate": win_rates,
             "pool_size": len(self.opponents),
         }
 
-    def join(self, name: str | None = None) -> str:
-        """Adds a named player to the pool, or else a snapshot of the learner."""
-        if name is None:
-            name = f"step-{self.trainer.env_step:09}"
-            if evicted := self.pool.add(name, self.trainer.snapshot(), self.league.pool_size):
-                self.opponents.remove(evicted)
-                self.records.pop(evicted, None)
-                self.trainer.crew.withdraw(evicted)
+    def join(self, player: str | Snapshot) -> Row:
+        """Adds a named player to the pool, or a snapshot of the learner."""
+        name = player if isinstance(player, str) else f"step-{player.facts['env_step']:09}"
+        if isinstance(player, Snapshot) and (
+            evicted := self.pool.add(name, player, self.league.pool_size)
+        ):
+            self.opponents.remove(evicted)
+            self.records.pop(evicted, None)
         self.opponents.append(name)
         self.joined += 1
-        return name
+        return {"joined": name, "pool_size": len(self.opponents)}
 
-    def promote(self, name: str | None = None, **figures: Any) -> None:
-        joined = self.join(name)
-        self.trainer.record(
-            "promote", {"joined": joined, "pool_size": len(self.opponents), **figures}
-        )
-
-    def try_against(self, opponent: str) -> dict[str, Any]:
-        """Plays fresh episodes without exploring, on each side in turn."""
-        random = generator(self.config.seed, "promotion", self.trainer.env_step)
-        seeds = random.integers(FIRST_TRAINING_SEED, 2**31, self.league.promotion_episodes).tolist()
-        task = self.curriculum.trial_task if self.curriculum else None
-        figures = self.summarise(self.trainer.play(in_turn(self.lineups(opponent), seeds, task)))
-        return {
-            "beaten": opponent,
-            "win_rate": figures["win_rate"],
-            "score": figures["return_mean"],
-        }
-
-    def state_dict(self) -> dict[str, Any]:
+    def state_dict(self, under_way: set[str]) -> dict[str, Any]:
         books = {"opponents": self.opponents, "joined": self.joined, "records": self.records}
-        return super().state_dict() | books
+        return super().state_dict(under_way) | books
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
@@ -132,28 +111,66 @@ class SelfPlay(SeatingCoach):
 class Fictitious(SelfPlay):
     """`fsp`: every past self is as likely as the next."""
 
-    def attach(self, trainer: Trainer, fresh: bool) -> None:
-        super().attach(trainer, fresh)
-        for name in (*self.scripted, None) if fresh else ():
-            self.join(name)
+    def start(self, run_dir: Path, first: Snapshot | None) -> None:
+        super().start(run_dir, first)
+        if first:
+            for name in self.scripted:
+                self.join(name)
+            self.join(first)
 
-    def weights(self) -> dict[str, float]:
+    def weights(self, env_step: int) -> dict[str, float]:
         return dict.fromkeys(self.opponents, 1.0)
 
-    def review(self) -> None:
-        self.promote()
+    def review(self, policy: Snapshot, trial: Sequence[Episode]) -> Row:
+        return self.join(policy)
 
 
 class Prioritised(Fictitious):
     """`pfsp`: the harder an opponent, the more often it is met."""
 
-    def weights(self) -> dict[str, float]:
-        return {
-            name: (1 - self.win_rate(name)) ** self.league.pfsp_exponent for name in self.opponents
+    def weights(self, env_step: int) -> dict[str, float]:
+        power = self.league.pfsp_exponent
+        return {name: (1 - self.win_rate(name)) ** power for name in self.opponents}
+
+
+class Best(SelfPlay):
+    """`best`: each generation trains against the one before, until it clearly beats it."""
+
+    def start(self, run_dir: Path, first: Snapshot | None) -> None:
+        super().start(run_dir, first)
+        if first:
+            self.join(self._next_rung(first))
+
+    def weights(self, env_step: int) -> dict[str, float]:
+        return {self.opponents[-1]: 1.0}
+
+    def trial_matches(self, env_step: int) -> list[Match]:
+        """Fresh episodes against the newest opponent, on each side in turn."""
+        random = generator(self.config.seed, "promotion", env_step)
+        seeds = random.integers(FIRST_TRAINING_SEED, 2**31, self.league.promotion_episodes).tolist()
+        task = self.curriculum.trial_task if self.curriculum else None
+        return in_turn(self.lineups(self.opponents[-1]), seeds, task)
+
+    def review(self, policy: Snapshot, trial: Sequence[Episode]) -> Row | None:
+        played = self.summarise(trial)
+        row = {
+            "beaten": self.opponents[-1],
+            "win_rate": played["win_rate"],
+            "score": played["return_mean"],
         }
+        if not self._passes(row):
+            return None
+        generation = {} if self.league.opponents == "ladder" else {"generation": self.joined}
+        return self.join(self._next_rung(policy)) | generation | row
+
+    def _passes(self, row: Row) -> bool:
+        return bool(row["score"] >= self.league.score_threshold)
+
+    def _next_rung(self, policy: Snapshot) -> str | Snapshot:
+        return self.scripted[self.joined] if self.joined < len(self.scripted) else policy
 
 
-class Ladder(SelfPlay):
+class Ladder(Best):
     """`ladder`: scripted rungs, then frozen selves. Half the episodes go to the newest rung."""
 
     def __init__(self, setup: Setup) -> None:
@@ -161,39 +178,12 @@ class Ladder(SelfPlay):
         if self.league.scripted is None:
             self.scripted = (NOOP, RANDOM)
 
-    def attach(self, trainer: Trainer, fresh: bool) -> None:
-        super().attach(trainer, fresh)
-        if fresh:
-            self.join(self._next_rung())
-
-    def weights(self) -> dict[str, float]:
+    def weights(self, env_step: int) -> dict[str, float]:
         *earlier, newest = self.opponents
         return dict.fromkeys(earlier, 1 / max(1, len(earlier))) | {newest: 1.0}
 
-    def review(self) -> None:
-        result = self.try_against(self.opponents[-1])
-        if result["win_rate"] >= self.league.win_threshold:
-            self.promote(self._next_rung(), **result)
-
-    def _next_rung(self) -> str | None:
-        return self.scripted[self.joined] if self.joined < len(self.scripted) else None
-
-
-class Best(SelfPlay):
-    """`best`: each generation trains against the one before, until it clearly beats it."""
-
-    def attach(self, trainer: Trainer, fresh: bool) -> None:
-        super().attach(trainer, fresh)
-        if fresh:
-            self.join()
-
-    def weights(self) -> dict[str, float]:
-        return {self.opponents[-1]: 1.0}
-
-    def review(self) -> None:
-        result = self.try_against(self.opponents[-1])
-        if result["score"] >= self.league.score_threshold:
-            self.promote(generation=self.joined, **result)
+    def _passes(self, row: Row) -> bool:
+        return bool(row["win_rate"] >= self.league.win_threshold)
 
 
 RULES = {"self": SelfPlay, "fsp": Fictitious, "pfsp": Prioritised, "ladder": Ladder, "best": Best}

@@ -7,10 +7,10 @@ from lzero_ma.config.option import brief
 from lzero_ma.envs.source import import_named
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
-from lzero_ma.policy.random_player import RandomPlayer
-from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.scripted import NOOP, ScriptedPlayer
-from lzero_ma.training.setup import Setup
+from lzero_ma.rollout.random_player import RandomPlayer
+from lzero_ma.rollout.scripted import NOOP, ScriptedPlayer
+from lzero_ma.rollout.setup import Setup
+from lzero_ma.storage.snapshot import Snapshot
 
 PlayerSource = Snapshot | ScriptedPlayer | RandomPlayer
 Lineup = tuple[str, ...]

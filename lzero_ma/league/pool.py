@@ -10,8 +10,8 @@ import numpy as np
 
 from lzero_ma.files import writing
 from lzero_ma.league.players import PlayerSource, Roster
-from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.workers import Supply
+from lzero_ma.storage.snapshot import Snapshot
+from lzero_ma.workers.pool import Resource
 
 _SUFFIX = ".safetensors"
 
@@ -47,8 +47,8 @@ class Pool:
         self._show()
         return evicted
 
-    def supply(self, name: str) -> Supply:
-        return Supply(0, lambda: self._fetch(name))
+    def resource(self, name: str) -> Resource:
+        return Resource(0, lambda: self._fetch(name))
 
     def state_dict(self, under_way: Iterable[str]) -> dict[str, Any]:
         needed = sorted({*self.snapshots, *self._copies.values(), *under_way})

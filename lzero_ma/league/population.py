@@ -8,22 +8,23 @@ from typing import Any
 
 import numpy as np
 
+from lzero_ma.algorithms.player import ActMode
 from lzero_ma.config.resolve import unmet_condition, value_of
 from lzero_ma.config.schema import OPTIONS
 from lzero_ma.errors import InputError
 from lzero_ma.files import writing
-from lzero_ma.league.coach import SeatingCoach
 from lzero_ma.league.member import Orders, Report, advance, member_setup
 from lzero_ma.league.players import seatings
-from lzero_ma.policy.player import Manner
-from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.league.seating import Seating
+from lzero_ma.rollout.matches import LEARNER, Episode, Match
+from lzero_ma.rollout.setup import Setup
 from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
-from lzero_ma.training.evaluator import play_matches
-from lzero_ma.training.matches import LEARNER, Episode, Match
+from lzero_ma.storage.snapshot import Snapshot
+from lzero_ma.storage.stored import starting_point
 from lzero_ma.training.run import Run
-from lzero_ma.training.setup import Setup
-from lzero_ma.training.station import SETUP
-from lzero_ma.training.workers import Job, Supply
+from lzero_ma.workers.evaluation import play_matches
+from lzero_ma.workers.pool import Job, Resource
+from lzero_ma.workers.state import SETUP
 
 # The options that a learner reads afresh in every round.
 MUTABLE = (
@@ -50,8 +51,8 @@ class Population(Run):
 
     def __init__(self, setup: Setup, run_dir: Path) -> None:
         self.options = options = setup.config.population
-        self._coach = SeatingCoach(setup)
-        self._cross_play, self.keeps_best = _plays_across(setup), self._coach.keeps_best
+        self._matchmaker = Seating(setup)
+        self._cross_play, self.keeps_best = _plays_across(setup), self._matchmaker.keeps_best
         if not (self._cross_play or self.keeps_best):
             raise InputError(
                 "members on opposed sides can be ranked only against each other: "
@@ -72,7 +73,7 @@ class Population(Run):
     def _build(self, fresh: bool) -> None:
         if not fresh:
             return
-        start = self.setup.starting_point()
+        start = starting_point(self.setup)
         configured = {key: value_of(self.config, key) for key in self.options.mutate}
         for number in range(self.options.size or 0):
             options = self._mutated(configured, "start", number) if number else configured
@@ -97,7 +98,7 @@ class Population(Run):
                     advance, (member_setup(self.setup, number), orders), folder=folder
                 )
         with self.timed("members"):
-            reports = zip(jobs, self.crew.share(list(jobs.values())), strict=True)
+            reports = zip(jobs, self.workers.share(list(jobs.values())), strict=True)
         self._reports |= {number: report for number, report in reports if report}
         if len(self._reports) == len(self._members):
             self.env_step = target
@@ -107,10 +108,10 @@ class Population(Run):
 
     def _select(self, reports: list[Report]) -> None:
         for number, (member, report) in enumerate(zip(self._members, reports, strict=True)):
-            member.weights, member.inherited = report.brain["policy"], None
+            member.weights, member.inherited = report.learned_state["policy"], None
             member.rows, member.updates = member.rows + len(report.rows), report.updates
             for row in report.rows:
-                self.metrics.add(row | {"member": number, "wall_s": round(self.wall_s, 3)})
+                self.log.add(row | {"member": number, "wall_s": round(self.wall_s, 3)})
         scores = self._scores()
         for number, (member, score) in enumerate(zip(self._members, scores, strict=True)):
             if member.best_score is None or score >= member.best_score:
@@ -123,15 +124,15 @@ class Population(Run):
         trained = {str(n): member.options for n, member in enumerate(self._members)}
         parent, child = self._members[self._leader], self._members[last]
         child.options = self._mutated(parent.options, "round", self.env_step)
-        child.weights, child.inherited = parent.weights, reports[self._leader].brain
-        figures = {
+        child.weights, child.inherited = parent.weights, reports[self._leader].learned_state
+        metrics = {
             "parent": self._leader,
             "replaced": last,
             "mutated": child.options,
             "options": trained,
         }
-        figures |= {"scores": {str(n): score for n, score in enumerate(scores)}}
-        self.record("exploit", figures | {"total_env_steps": self.env_step * len(scores)})
+        metrics |= {"scores": {str(n): score for n, score in enumerate(scores)}}
+        self.record("exploit", metrics | {"total_env_steps": self.env_step * len(scores)})
 
     def _scores(self) -> list[float]:
         """Each member's mean return beside every member, itself included; all on the same seeds."""
@@ -141,8 +142,8 @@ class Population(Run):
         matches, edges = [], [0]
         for number in range(count):
             for other in range(count) if self._cross_play else [number]:
-                lineups = seatings(str(number), str(other), self._coach.places, seats)
-                matches += self._coach.matches(lineups, seeds)
+                lineups = seatings(str(number), str(other), self._matchmaker.places, seats)
+                matches += self._matchmaker.matches(lineups, seeds)
             edges.append(len(matches))
         episodes = self._play(matches)
         return [
@@ -151,20 +152,20 @@ class Population(Run):
         ]
 
     def _play_evaluation(self) -> dict[str, Any]:
-        return self._coach.summarise(self._play(self._coach.evaluation_matches())) | {
+        return self._matchmaker.summarise(self._play(self._matchmaker.evaluation_matches())) | {
             "member": self._leader
         }
 
     def _play(self, matches: Sequence[Match]) -> list[Episode]:
-        def supply(name: str) -> Supply:
+        def resource(name: str) -> Resource:
             if name == SETUP:
-                return Supply(0, lambda: self.setup)
+                return Resource(0, lambda: self.setup)
             if name == LEARNER:
-                return Supply(self.env_step, lambda: self._members[self._leader].weights)
-            return Supply(self.env_step, lambda: self._snapshot_of(int(name)))
+                return Resource(self.env_step, lambda: self._members[self._leader].weights)
+            return Resource(self.env_step, lambda: self._snapshot_of(int(name)))
 
         with self.timed("evaluate"):
-            return play_matches(self.crew, matches, supply, Manner())
+            return play_matches(self.workers, matches, resource, ActMode())
 
     def _snapshot_of(self, number: int, **facts: Any) -> Snapshot:
         member, setup = self._members[number], self.setup

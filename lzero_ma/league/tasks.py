@@ -10,7 +10,7 @@ import numpy as np
 
 from lzero_ma.config.option import brief
 from lzero_ma.errors import InputError
-from lzero_ma.training.matches import Task
+from lzero_ma.rollout.matches import Task
 
 _DEFAULT_STAGES = 5
 

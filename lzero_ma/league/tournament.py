@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from openskill.models import BradleyTerryFull
 
+from lzero_ma.algorithms.player import ActMode
 from lzero_ma.config.resolve import flatten, replace, resolve, to_flat
 from lzero_ma.envs.probe import examine
 from lzero_ma.envs.source import EnvLike
@@ -18,16 +19,15 @@ from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
 from lzero_ma.league.curricula import build_curriculum
 from lzero_ma.league.players import Roster, places_in, seatings, why_one_sided
-from lzero_ma.policy.player import Manner
-from lzero_ma.policy.snapshot import POLICY_FILE
+from lzero_ma.rollout.matches import Episode, Match, in_turn
+from lzero_ma.rollout.setup import Setup, one_thread, prepare
 from lzero_ma.seeding import generator
-from lzero_ma.training.backends import start_crew
-from lzero_ma.training.evaluator import play_matches
-from lzero_ma.training.matches import Episode, Match, in_turn
-from lzero_ma.training.setup import Setup, one_thread, prepare
-from lzero_ma.training.station import SETUP
-from lzero_ma.training.stored import load_snapshot, setup_for
-from lzero_ma.training.workers import Supply
+from lzero_ma.storage.snapshot import POLICY_FILE
+from lzero_ma.storage.stored import load_snapshot, setup_for
+from lzero_ma.workers.backends import start_workers
+from lzero_ma.workers.evaluation import play_matches
+from lzero_ma.workers.pool import Resource
+from lzero_ma.workers.state import SETUP
 
 MAX_EPISODES = 10**6
 _SETTABLE = ("env.kwargs", "env.teams", "env.max_episode_steps", "curriculum.", "workers.")
@@ -45,9 +45,9 @@ class Pairing:
     places: np.ndarray  # [episodes] the place that `a` filled
 
     def summary(self) -> dict[str, Any]:
-        figures: dict[str, Any] = {"a": self.a, "b": self.b, **self._over(slice(None))}
-        figures |= {"seeds": len(self.returns), "other_return_mean": self.other_return}
-        return figures | {"by_seat": [self._over(self.places == n) for n in np.unique(self.places)]}
+        metrics: dict[str, Any] = {"a": self.a, "b": self.b, **self._over(slice(None))}
+        metrics |= {"seeds": len(self.returns), "other_return_mean": self.other_return}
+        return metrics | {"by_seat": [self._over(self.places == n) for n in np.unique(self.places)]}
 
     def _over(self, episodes: np.ndarray | slice) -> dict[str, Any]:
         results, scores = {"wins": 1, "draws": 0.5, "losses": 0}, self.scores[:, episodes]
@@ -83,7 +83,7 @@ def tournament(
         raise InputError("a tournament needs at least two players")
     if len(pairs) * max(map(len, groups.values())) * episodes > MAX_EPISODES:
         raise InputError(f"a tournament may have at most {MAX_EPISODES:,} episodes in all")
-    pairings = _play(setup, groups, pairs, Manner(search=search))
+    pairings = _play(setup, groups, pairs, ActMode(search=search))
     result = {
         "cooperative": cooperative,
         "players": list(groups),
@@ -93,7 +93,7 @@ def tournament(
 
 
 def _play(
-    setup: Setup, groups: dict[str, list[str]], pairs: list[tuple[str, str]], manner: Manner
+    setup: Setup, groups: dict[str, list[str]], pairs: list[tuple[str, str]], mode: ActMode
 ) -> list[Pairing]:
     roster, curriculum, config = Roster(setup), build_curriculum(setup.config), setup.config.eval
     found = {name: roster.find(name) for group in groups.values() for name in group}
@@ -107,9 +107,9 @@ def _play(
         for first, second in _by_seed(a, b, groups):
             lineups = seatings(keys[first], keys[second], places, setup.spec.agent_count)
             matches += in_turn(lineups, config.seeds, task)
-    with closing(start_crew(setup, jobs_are_runs=True)) as crew, one_thread():
+    with closing(start_workers(setup, jobs_are_runs=True)) as workers, one_thread():
         played = iter(
-            play_matches(crew, matches, lambda key: Supply(0, lambda: sources[key]), manner)
+            play_matches(workers, matches, lambda key: Resource(0, lambda: sources[key]), mode)
         )
     pairings = []
     for a, b in pairs:

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
+from lzero_ma.algorithms.player import ActMode, View
 from lzero_ma.config.option import brief
 from lzero_ma.envs.observations import MASK_KEY
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.envs.vector import read_agent
 from lzero_ma.errors import InputError, nearest
 from lzero_ma.files import replacing
-from lzero_ma.policy.player import Manner, View
-from lzero_ma.training.arena import Arena
-from lzero_ma.training.matches import Episode, Match
-from lzero_ma.training.station import SETUP, Station
-from lzero_ma.training.workers import Supply
+from lzero_ma.rollout.arena import Arena
+from lzero_ma.rollout.matches import Episode, Match
+from lzero_ma.workers.pool import Resource
+from lzero_ma.workers.state import SETUP, WorkerState
 
 HEADER = {"format": "lzero-ma trajectories", "version": 1}
 KEYS = ("episode", "agent", "observation", "action", "state", MASK_KEY)
@@ -63,28 +63,28 @@ def write_trajectories(path: Path, decisions: Iterator[dict[str, Any]]) -> None:
 
 
 def record_trajectories(
-    path: Path, matches: Sequence[Match], supply: Callable[[str], Supply], manner: Manner
+    path: Path, matches: Sequence[Match], resource: Callable[[str], Resource], mode: ActMode
 ) -> list[Episode]:
     """Plays the matches one by one, and writes down every seat's decisions."""
-    station = Station()
+    worker_state = WorkerState()
     played: list[Episode] = []
     names = {SETUP, *(name for match in matches for name in match.seats)}
-    station.stock({name: supply(name).fetch() for name in names})
-    setup, spec = station.setup, station.setup.spec
+    worker_state.receive({name: resource(name).fetch() for name in names})
+    setup, spec = worker_state.setup, worker_state.setup.spec
 
     def decisions(arena: Arena) -> Iterator[dict[str, Any]]:
         for number, match in enumerate(matches):
             arena.begin(0, match)
             while arena.matches[0] is not None:
-                action = arena.decide(lambda name: (station.player(name), manner))
-                moment = arena.envs.moments[0]
-                for seat in moment.acting:
+                action = arena.decide(lambda name: (worker_state.player(name), mode))
+                time_step = arena.envs.time_steps[0]
+                for seat in time_step.acting:
                     line = {"episode": number, "agent": spec.agents[seat]}
-                    line["observation"] = moment.observations[seat]
+                    line["observation"] = time_step.observations[seat]
                     line["action"] = spec.actions[seat].decode(action[:, seat])[0]
                     if spec.state_size:
                         line["state"] = arena.envs.state[0]
-                    if (mask := moment.infos[seat].get(MASK_KEY)) is not None:
+                    if (mask := time_step.infos[seat].get(MASK_KEY)) is not None:
                         line[MASK_KEY] = mask
                     yield line
                 played.extend(arena.step(action).values())

@@ -1,6 +1,6 @@
 """A batch of searches: wholly in compiled code, or with a torch model called once for each wave."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,19 @@ from torch import Tensor
 
 from lzero_ma import ctree
 from lzero_ma.envs.actions import Slot
-from lzero_ma.model.sampled_efficientzero import Prediction, Transition
+
+
+class Prediction(NamedTuple):
+    state: Tensor  # [N, state size] the latent state, then the value prefix's memory if any
+    value: Tensor  # [N]
+    policy: Tensor  # [N, 2, E] means before the squash, or logits; then stds
+
+
+class Transition(NamedTuple):
+    reward: Tensor  # [N]
+    discount: Tensor  # [N] the discount factor times the chance that the episode goes on
+    prediction: Prediction
+
 
 RecurrentFunction = Callable[[Tensor, Tensor], Transition]
 _MAX_CALLBACK_BYTES = 2**28  # of states and policies in one forest; more roots take turns
@@ -29,26 +41,31 @@ class SearchResult(NamedTuple):
     gain: np.ndarray  # [B] predicted value of the chosen action, less the bare policy's
 
 
+class SearchSettings(NamedTuple):
+    rule: str
+    values: Mapping[str, float]  # ctree/src/tree/settings.cpp and the rule declare them
+
+
 class TreeSearch:
     """Keeps the trees' memory between searches."""
 
-    def __init__(self, slots: Sequence[Slot], settings: ctree.Settings, threads: int = 1) -> None:
+    def __init__(self, slots: Sequence[Slot], settings: SearchSettings, threads: int = 1) -> None:
         self._slots, self.settings, self._threads = slots, settings, threads
         self._searcher: ctree.Searcher | None = None
         self._forest: ctree.Forest | None = None
-        self._capacity = 0
+        self._capacity, self._nodes = 0, int(settings.values["simulations"]) + 1
 
     def run_compiled(
         self, network: ctree.Network, latent: np.ndarray, roots: Roots
     ) -> SearchResult:
         if self._searcher is None:
-            self._searcher = ctree.Searcher(self._slots, self.settings, self._threads)
+            self._searcher = ctree.Searcher(self._slots, *self.settings, self._threads)
         return SearchResult(*self._searcher.search(network, latent, *roots))
 
     def run(self, root: Prediction, recurrent: RecurrentFunction, roots: Roots) -> SearchResult:
         node_bytes = 4 * (root.state.shape[1] + root.policy[0].numel())
-        node_bytes += 20 * self.settings.candidates
-        block = max(1, _MAX_CALLBACK_BYTES // (node_bytes * (self.settings.simulations + 1)))
+        node_bytes += 20 * int(self.settings.values["candidates"])
+        block = max(1, _MAX_CALLBACK_BYTES // (node_bytes * self._nodes))
         results = [
             self._run_block(
                 Prediction(*(part[first : first + block] for part in root)),
@@ -62,9 +79,9 @@ class TreeSearch:
     def _run_block(
         self, root: Prediction, recurrent: RecurrentFunction, roots: Roots
     ) -> SearchResult:
-        count, nodes = len(roots.seed), self.settings.simulations + 1
+        count, nodes = len(roots.seed), self._nodes
         if self._forest is None or count > self._capacity:
-            self._forest, self._capacity = ctree.Forest(self._slots, self.settings, count), count
+            self._forest, self._capacity = ctree.Forest(self._slots, *self.settings, count), count
         forest = self._forest
         forest.reset(root.policy.cpu().numpy(), root.value.cpu().numpy(), *roots)
         # States stay on the model's device; a wave costs one copy there and one back.

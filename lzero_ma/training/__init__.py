@@ -1,1 +1,1 @@
-"""Collection, evaluation, workers, the trainer and its run folder."""
+"""The one training loop, and its hooks."""

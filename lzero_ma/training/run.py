@@ -12,14 +12,14 @@ import numpy as np
 
 from lzero_ma.errors import EnvError, InputError
 from lzero_ma.files import replace_bytes
-from lzero_ma.policy.snapshot import POLICY_FILE, Snapshot
-from lzero_ma.training.backends import start_crew
-from lzero_ma.training.checkpoint import Checkpoints
-from lzero_ma.training.curve import draw_curve
-from lzero_ma.training.metrics import Metrics
-from lzero_ma.training.run_folder import METRICS_FILE, RunFolder
-from lzero_ma.training.setup import Setup, one_thread
-from lzero_ma.training.wandb_logger import wandb_logger
+from lzero_ma.rollout.setup import Setup, one_thread
+from lzero_ma.storage.checkpoint import Checkpoints
+from lzero_ma.storage.curve import draw_curve
+from lzero_ma.storage.metrics import MetricsLog
+from lzero_ma.storage.run_folder import METRICS_FILE, RunFolder
+from lzero_ma.storage.snapshot import POLICY_FILE, Snapshot
+from lzero_ma.storage.wandb_logger import wandb_logger
+from lzero_ma.workers.backends import start_workers
 
 
 class Run(ABC):
@@ -42,16 +42,16 @@ class Run(ABC):
             stack.callback(self.folder.close)
             self.checkpoints = Checkpoints(self.folder.path / "ckpt")
             state = self._newest_state()
-            self.crew = start_crew(setup, self.jobs_are_runs)
-            stack.callback(self.crew.close)
+            self.workers = start_workers(setup, self.jobs_are_runs)
+            stack.callback(self.workers.close)
             stack.enter_context(one_thread())
             self._build(fresh=state is None)
             if state is None:
                 self.folder.write_config()
-            self.metrics = Metrics(self.folder.path, keep=state["rows"] if state else 0)
+            self.log = MetricsLog(self.folder.path, keep=state["rows"] if state else 0)
             if self.config.log.wandb:
-                logger = wandb_logger(self.folder, self.metrics.rows)
-                self.metrics.mirror = stack.enter_context(logger)
+                logger = wandb_logger(self.folder, self.log.rows)
+                self.log.mirror = stack.enter_context(logger)
             if state is None:
                 self.save()
             else:
@@ -104,7 +104,7 @@ class Run(ABC):
     def last_return(self) -> float | None:
         """Of the newest evaluation; before the first, of the newest training episodes."""
         for kind in ("eval", "collect"):
-            for row in reversed(self.metrics.rows):
+            for row in reversed(self.log.rows):
                 if row["kind"] == kind and "return_mean" in row:
                     return float(row["return_mean"])
         return None
@@ -113,14 +113,14 @@ class Run(ABC):
     def checkpoint_due(self) -> bool:
         return self.wall_s - self._saved_wall_s >= 60 * self.config.log.checkpoint_minutes
 
-    def record(self, kind: str, figures: dict[str, Any]) -> None:
+    def record(self, kind: str, metrics: dict[str, Any]) -> None:
         counters = {"env_step": self.env_step, "train_iter": self.updates}
-        self.metrics.add({"kind": kind, **counters, "wall_s": round(self.wall_s, 3), **figures})
+        self.log.add({"kind": kind, **counters, "wall_s": round(self.wall_s, 3), **metrics})
 
     def evaluate(self) -> None:
-        figures = self._play_evaluation()
-        self.record("eval", figures)
-        self._evaluated_at, score = self.env_step, figures["return_mean"]
+        metrics = self._play_evaluation()
+        self.record("eval", metrics)
+        self._evaluated_at, score = self.env_step, metrics["return_mean"]
         if self._best_return is None or score >= self._best_return or not self.keeps_best:
             self._best_return = score
             self._best_policy = self.snapshot(return_mean=score).to_bytes()
@@ -138,12 +138,12 @@ class Run(ABC):
 
     def save(self) -> None:
         with self.timed("save"):
-            self.metrics.sync()
+            self.log.sync()
             common = {
                 "env_step": self.env_step,
                 "wall_s": self.wall_s,
                 "seconds": dict(self.seconds),
-                "rows": len(self.metrics.rows),
+                "rows": len(self.log.rows),
                 "evaluated_at": self._evaluated_at,
                 "best_return": self._best_return,
                 "best_policy": np.frombuffer(self._best_policy, np.uint8),
@@ -170,9 +170,9 @@ class Run(ABC):
         self.seconds[name] += time.perf_counter() - start
 
     def _draw(self) -> None:
-        if self._rows_drawn != len(self.metrics.rows):
-            self._rows_drawn = len(self.metrics.rows)
-            draw_curve(self.metrics.rows, self.config.env.env_id, self.folder.path / "curve.png")
+        if self._rows_drawn != len(self.log.rows):
+            self._rows_drawn = len(self.log.rows)
+            draw_curve(self.log.rows, self.config.env.env_id, self.folder.path / "curve.png")
 
     def _newest_state(self) -> dict[str, Any] | None:
         state = self.checkpoints.load()

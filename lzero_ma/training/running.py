@@ -14,7 +14,7 @@ from tqdm import tqdm
 
 from lzero_ma.errors import EnvError
 from lzero_ma.training.run import Run
-from lzero_ma.training.signals import Stop
+from lzero_ma.workers.signals import Stop
 
 log = logging.getLogger("lzero_ma")
 SILENCE_S = 120.0  # without a finished round, before the environment is named
@@ -22,7 +22,7 @@ SILENCE_S = 120.0  # without a finished round, before the environment is named
 
 def run_to_end(run: Run, stop: Stop, max_updates: int | None = None) -> None:
     config = run.config
-    stop.listeners.append(run.crew.interrupt)
+    stop.listeners.append(run.workers.interrupt)
     stop.on_overdue = partial(_abandon_round, run)
     if run.env_step:
         state = "is finished" if run.finished else "resumes"
@@ -53,9 +53,9 @@ def run_to_end(run: Run, stop: Stop, max_updates: int | None = None) -> None:
 
 
 def _abandon_round(run: Run, frame: FrameType | None) -> None:
-    if not run.crew.waiting:  # the learner is in the middle of an update, which must end first
+    if not run.workers.waiting:  # the learner is in the middle of an update, which must end first
         return
-    for member in run.crew.members:
+    for member in run.workers.members:
         member.show_stack()
     time.sleep(0.2)  # for them to print
     here = "".join(traceback.format_stack(frame, limit=4)).rstrip()
@@ -72,7 +72,7 @@ def _naming_a_hang(run: Run) -> Iterator[None]:
     def watch() -> None:
         env_step = run.env_step
         while not ended.wait(SILENCE_S):
-            if run.env_step == env_step and run.crew.waiting and not run.jobs_are_runs:
+            if run.env_step == env_step and run.workers.waiting and not run.jobs_are_runs:
                 log.warning(
                     "no round has ended for %d seconds. If the environment %s hangs, Ctrl-C or "
                     "SIGTERM saves the run and shows where",

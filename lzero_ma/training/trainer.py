@@ -12,42 +12,45 @@ from typing import Any
 import numpy as np
 import torch
 
-from lzero_ma.buffer.segment import GameSegment
-from lzero_ma.policy.build import build_learner
-from lzero_ma.policy.learner import Request
-from lzero_ma.policy.player import Manner
-from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.coach import Coach
-from lzero_ma.training.collector import Harvest, Progress, advance
-from lzero_ma.training.evaluator import play_matches
-from lzero_ma.training.matches import LEARNER, Episode, Match, Odds
+from lzero_ma.algorithms.build import build_learner
+from lzero_ma.algorithms.player import ActMode
+from lzero_ma.replay.segment import GameSegment
+from lzero_ma.rollout.collector import Progress, Rollout, advance
+from lzero_ma.rollout.matches import LEARNER, Episode, Match, MatchDistribution
+from lzero_ma.rollout.setup import Setup
+from lzero_ma.storage.snapshot import Snapshot
+from lzero_ma.storage.stored import starting_point
+from lzero_ma.training.matchmaker import Matchmaker
 from lzero_ma.training.run import Run
-from lzero_ma.training.setup import Setup
-from lzero_ma.training.station import PROGRESS, SETUP, Station
-from lzero_ma.training.tally import Tally
-from lzero_ma.training.workers import Job, Supply
+from lzero_ma.training.running_means import RunningMeans
+from lzero_ma.workers.evaluation import play_matches
+from lzero_ma.workers.pool import Job, Resource
+from lzero_ma.workers.state import PROGRESS, SETUP, WorkerState
 
-_REANALYSIS_ROWS = 960  # in one job: small, so that whoever is free can take the next
 log = logging.getLogger("lzero_ma")
 
 
-class Trainer(Run):
-    def __init__(self, setup: Setup, run_dir: Path, coach: Coach) -> None:
-        self.coach = coach
-        self.keeps_best = self.coach.keeps_best
+class TrainingRun(Run):
+    def __init__(self, setup: Setup, run_dir: Path, matchmaker: Matchmaker) -> None:
+        self.matchmaker = matchmaker
+        self.keeps_best = self.matchmaker.keeps_best
         self.round_steps = setup.config.round_steps
         self.progress: list[Progress] = [{} for _ in range(setup.config.env.collector_env_num)]
-        self._collected, self._learnt, self._by_agent = Tally(), Tally(), Tally()
+        self._collected, self._learnt, self._by_agent = (
+            RunningMeans(),
+            RunningMeans(),
+            RunningMeans(),
+        )
         self._hand_overs = 0
         self._interrupted = False  # the round's updates are made, but its data never came
         super().__init__(setup, run_dir)
 
     def _build(self, fresh: bool) -> None:
         self.learner = build_learner(self.config, self.setup.build_policy())
-        if fresh and (start := self.setup.starting_point()):
+        if fresh and (start := starting_point(self.setup)):
             self.learner.start_from(start.weights)
         self.hand_over()
-        self.coach.attach(self, fresh)
+        self.matchmaker.start(self.folder.path, self.snapshot() if fresh else None)
 
     @property
     def updates(self) -> int:
@@ -55,15 +58,17 @@ class Trainer(Run):
 
     @property
     def finished(self) -> bool:
-        return super().finished or self.coach.finished
+        return super().finished or self.matchmaker.finished
 
     def step(self) -> None:
         learner = self.learner
         learner.shaping_weight = self.config.policy.shaping_at(self.env_step)
         with self.timed("replay"):
-            collections = self._collection_jobs(self._odds())
-            request = learner.request(self.env_step)
-            finish = self.crew.start(collections, self._reanalysis_jobs(request))
+            collections = self._collection_jobs(self._distribution())
+            tasks = learner.tasks(self.env_step)
+            resources = {name: self.resource(name) for name in (SETUP, LEARNER)}
+            jobs = [Job(WorkerState.run_task, (task,), resources) for task in tasks]
+            finish = self.workers.start(collections, jobs)
         if learner.overlaps:
             self._learn()
         with self.timed("help_or_wait"):
@@ -72,11 +77,19 @@ class Trainer(Run):
             self._interrupted = False
         self.env_step += self.round_steps
         with self.timed("replay"):
-            episodes = self._absorb(results[: len(collections)], results[len(collections) :])
+            rollouts, done = results[: len(collections)], results[len(collections) :]
+            episodes = self._absorb(rollouts, [result for result, _ in done])
+        for task, (_, seconds) in zip(tasks, done, strict=True):
+            self.seconds[task.name] += seconds
         if not learner.overlaps:
             self._learn()
         self.hand_over()
-        self.coach.after_round(episodes)
+        if row := self.matchmaker.after_round(episodes):
+            self.record("promote", row)
+        if self.is_due(self.config.league.every_env_steps):
+            trial = self.play(self.matchmaker.trial_matches(self.env_step))
+            if row := self.matchmaker.review(self.snapshot(), trial):
+                self.record("promote", row)
         if self.is_due(self.config.log.every_env_steps):
             self.log_progress()
         if self.is_due(self.config.eval.every_env_steps):
@@ -90,7 +103,8 @@ class Trainer(Run):
 
     def save(self) -> None:
         super().save()
-        self.coach.after_checkpoint()
+        for name in self.matchmaker.after_checkpoint():
+            self.workers.withdraw(name)
 
     def is_due(self, every_env_steps: int) -> bool:
         return self.env_step % every_env_steps < self.round_steps
@@ -106,77 +120,61 @@ class Trainer(Run):
 
     def play(self, matches: Sequence[Match]) -> list[Episode]:
         with self.timed("evaluate"):
-            return play_matches(self.crew, matches, self.supply, Manner())
+            return play_matches(self.workers, matches, self.resource, ActMode())
 
-    def supply(self, name: str) -> Supply:
+    def resource(self, name: str) -> Resource:
         if name == SETUP:
-            return Supply(0, lambda: self.setup)
+            return Resource(0, lambda: self.setup)
         if name == LEARNER:
             weights = self._weights
-            return Supply(self._hand_overs, lambda: weights)
-        return self.coach.supply(name)
+            return Resource(self._hand_overs, lambda: weights)
+        return self.matchmaker.resource(name)
 
     def players_under_way(self) -> set[str]:
         return {name for entry in self.progress for name in entry.get("match", {}).get("seats", ())}
 
-    def _odds(self) -> Odds:
+    def _distribution(self) -> MatchDistribution:
         # One environment always plays whole episodes, so that there are returns to go by.
         short = round((len(self.progress) - 1) * self.learner.opening_left)
-        return replace(self.coach.odds(), short_envs=short)
+        return replace(self.matchmaker.distribution(self.env_step), short_envs=short)
 
-    def _collection_jobs(self, odds: Odds) -> list[Job]:
+    def _collection_jobs(self, distribution: MatchDistribution) -> list[Job]:
         # A learner that waits for its data can collect a share itself.
-        hands = max(1, len(self.crew.members) - self.learner.overlaps)
+        hands = max(1, len(self.workers.members) - self.learner.overlaps)
         count = len(self.progress)
         edges = np.linspace(0, count, min(hands, count) + 1).round().astype(int).tolist()
-        names = {SETUP, LEARNER, *self.players_under_way()}.union(*odds.lineups)
-        supplies = {name: self.supply(name) for name in names}
+        names = {SETUP, LEARNER, *self.players_under_way()}.union(*distribution.lineups)
+        resources = {name: self.resource(name) for name in names}
         return [
             Job(
-                Station.collect,
-                (range(start, stop), odds),
-                supplies
-                | {PROGRESS: Supply(self.env_step, partial(list, self.progress[start:stop]))},
+                WorkerState.collect,
+                (range(start, stop), distribution),
+                resources
+                | {PROGRESS: Resource(self.env_step, partial(list, self.progress[start:stop]))},
                 leaves={PROGRESS: self.env_step + self.round_steps},
             )
             for start, stop in pairwise(edges)
         ]
 
-    def _reanalysis_jobs(self, request: Request | None) -> list[Job]:
-        if request is None:
-            return []
-        supplies = {name: self.supply(name) for name in (SETUP, LEARNER)}
-        parts = [
-            slice(i, i + _REANALYSIS_ROWS) for i in range(0, len(request.seed), _REANALYSIS_ROWS)
-        ]
-        return [Job(Station.reanalyse, (request.part(rows),), supplies) for rows in parts]
-
-    def _absorb(
-        self, harvests: list[Harvest], answers: list[tuple[np.ndarray, float]]
-    ) -> list[Episode]:
-        segment = GameSegment.join([harvest.segment for harvest in harvests])
-        targets = np.concatenate([target for target, _ in answers]) if answers else None
-        self.learner.absorb(segment, targets, self.env_step)
-        news = [progress for harvest in harvests for progress in harvest.progress]
+    def _absorb(self, rollouts: list[Rollout], results: list[Any]) -> list[Episode]:
+        segment = GameSegment.join([rollout.segment for rollout in rollouts])
+        self._collected.add(self.learner.absorb(segment, results, self.env_step))
+        news = [progress for rollout in rollouts for progress in rollout.progress]
         self.progress = list(map(advance, self.progress, news))
-        self.seconds["reanalyse"] += sum(seconds for _, seconds in answers)
-        for harvest in harvests:
-            for name, seconds in harvest.seconds.items():
+        for rollout in rollouts:
+            for name, seconds in rollout.seconds.items():
                 self.seconds[name] += seconds
-        if dropped := sum(harvest.unrepeatable for harvest in harvests):
+        if dropped := sum(rollout.unrepeatable for rollout in rollouts):
             log.warning(
                 "%d unfinished episodes were begun anew: the environment does not follow its seed",
                 dropped,
             )
-        episodes = [episode for harvest in harvests for episode in harvest.episodes]
+        episodes = [episode for rollout in rollouts for episode in rollout.episodes]
         for episode in episodes:
-            figures = {"return_mean": episode.return_of(), "length_mean": episode.length}
-            self._collected.add(figures | episode.figures)
+            metrics = {"return_mean": episode.return_of(), "length_mean": episode.length}
+            self._collected.add(metrics | episode.metrics)
             self._by_agent.add(dict(zip(self.setup.spec.agents, episode.returns, strict=True)))
         self._collected.add({"rounds": 1})
-        decided = segment.seen & segment.acted
-        if "gain" in segment.notes and decided.any():
-            self._collected.add({"search_gain": float(segment.notes["gain"][decided].mean())})
         return episodes
 
     def _learn(self) -> None:
@@ -190,30 +188,38 @@ class Trainer(Run):
         del collected["rounds"]
         collected["episodes"] = self._collected.count("return_mean")
         if collected["episodes"]:
-            collected["return_std"] = self._collected.deviation("return_mean")
+            collected["return_std"] = self._collected.std("return_mean")
             by_agent = self._by_agent.means()
             if len(self.setup.spec.teams) > 1 or len(set(by_agent.values())) > 1:
                 collected["return_by_agent"] = by_agent
         seconds = {name: round(total, 3) for name, total in self.seconds.items()}
-        self.record("collect", collected | self.coach.figures() | {"seconds": seconds})
+        self.record(
+            "collect", collected | self.matchmaker.metrics(self.env_step) | {"seconds": seconds}
+        )
         if learnt := self._learnt.means():
             self.record("learn", learnt)
-        self._collected, self._learnt, self._by_agent = Tally(), Tally(), Tally()
+        self._collected, self._learnt, self._by_agent = (
+            RunningMeans(),
+            RunningMeans(),
+            RunningMeans(),
+        )
 
     def _play_evaluation(self) -> dict[str, Any]:
-        return self.coach.summarise(self.play(self.coach.evaluation_matches()))
+        return self.matchmaker.summarise(self.play(self.matchmaker.evaluation_matches()))
 
     def _parts(self) -> dict[str, Any]:
         tallies = {"collected": self._collected, "learnt": self._learnt, "by_agent": self._by_agent}
-        return {"learner": self.learner, "coach": self.coach, **tallies}
+        return {"learner": self.learner, **tallies}
 
     def _state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
         acting = self._weights if self._interrupted else None
+        parts["matchmaker"] = self.matchmaker.state_dict(self.players_under_way())
         return parts | {"progress": self.progress, "acting_weights": acting}
 
     def _load_state_dict(self, state: dict[str, Any]) -> None:
         self.progress = state["progress"]
+        self.matchmaker.load_state_dict(state["matchmaker"])
         for name, part in self._parts().items():
             part.load_state_dict(state[name])
         self.hand_over()

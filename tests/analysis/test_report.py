@@ -12,7 +12,7 @@ from lzero_ma.analysis.statistics import interquartile_mean
 from lzero_ma.analysis.tables import as_csv, as_markdown
 from lzero_ma.config.resolve import to_flat
 from lzero_ma.errors import InputError
-from lzero_ma.policy.migrations import FORMAT_VERSION
+from lzero_ma.storage.migrations import FORMAT_VERSION
 from tests import toys
 from tests.helpers import setup_of
 

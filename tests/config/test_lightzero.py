@@ -16,10 +16,10 @@ from lzero_ma.entry import (
     train_sez_independent_mamujoco,
 )
 from lzero_ma.errors import InputError
-from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.arena import Arena
-from lzero_ma.training.matches import Match
-from lzero_ma.training.setup import prepare
+from lzero_ma.rollout.arena import Arena
+from lzero_ma.rollout.matches import Match
+from lzero_ma.rollout.setup import prepare
+from lzero_ma.storage.snapshot import Snapshot
 from tests.helpers import ROOT, cli, joined, rows_of
 
 CREATE = EasyDict(

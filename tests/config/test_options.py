@@ -9,7 +9,7 @@ from lzero_ma.config.resolve import from_flat, resolve, to_flat, value_of
 from lzero_ma.config.schema import OPTIONS
 from lzero_ma.configs.presets import PPO_DEFAULTS, PRESETS
 from lzero_ma.errors import InputError
-from lzero_ma.training.setup import prepare
+from lzero_ma.rollout.setup import prepare
 from tests import toys
 from tests.helpers import setup_of
 

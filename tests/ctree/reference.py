@@ -6,6 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from lzero_ma.ctree import search_rules
+from lzero_ma.search.tree_search import SearchSettings
+
 MASK = 2**64 - 1
 EDGES, TEAMMATES, CHOICE, FIRST_EDGE = range(4)
 LIMIT = 2.5
@@ -15,6 +18,30 @@ def mix(x):
     x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9 & MASK
     x = (x ^ (x >> 27)) * 0x94D049BB133111EB & MASK
     return x ^ (x >> 31)
+
+
+@dataclass
+class Settings:
+    halving: bool = True
+    candidates: int = 8
+    simulations: int = 16
+    temperature: float = 0
+    min_value_range: float = 0
+    spread: float = 1
+    jitter: float = 0
+    sharpness: float = 5
+    prior_weight: float = 1
+    root_noise_weight: float = 0
+    root_dirichlet_alpha: float = 0.3
+    pb_c_init: float = 1.25
+    pb_c_base: float = 19652
+
+    def compiled(self):
+        rule = "halving" if self.halving else "puct"
+        others = {one[0] for name, own in search_rules().items() if name != rule for one in own}
+        values = {name: value for name, value in vars(self).items() if name not in others}
+        del values["halving"]
+        return SearchSettings(rule, values | {"explore": 1})
 
 
 class Stream:
@@ -106,9 +133,9 @@ class Tree:
 
     def draw(self, node, span, spread, stream):
         raw = np.zeros(span.stop - span.start)
-        for i, (mean, deviation) in enumerate(node.policy[:, span].T.astype(float)):
+        for i, (mean, std) in enumerate(node.policy[:, span].T.astype(float)):
             if self.present[span][i]:
-                raw[i] = mean + (spread * deviation * stream.normal() if spread else 0)
+                raw[i] = mean + (spread * std * stream.normal() if spread else 0)
         return np.clip(raw, -LIMIT, LIMIT)
 
     def edges_of(self, node):
@@ -122,17 +149,17 @@ class Tree:
             edges = []
             for k in range(count):
                 wide = k > 1 and k >= s.candidates / 2
-                spread = (s.wide_spread if wide else s.spread) if k else s.jitter
+                spread = (2 * s.spread if wide else s.spread) if k else s.jitter
                 own = Stream(self.seed, node.number, FIRST_EDGE + k)
                 raw = self.draw(node, self.spans[self.own], spread if s.halving else 1, own)
                 noisy = at_root and s.halving and s.temperature
                 edges.append(Edge(raw, 1 / count, noise=stream.gumbel() if noisy else 0))
         if s.halving:
             return edges
-        if at_root and s.noise_weight:
-            noise = np.array([stream.gamma(s.noise_alpha) for _ in edges])
+        if at_root and s.root_noise_weight:
+            noise = np.array([stream.gamma(s.root_dirichlet_alpha) for _ in edges])
             for edge, share in zip(edges, noise / noise.sum(), strict=True):
-                edge.prior += s.noise_weight * (share - edge.prior)
+                edge.prior += s.root_noise_weight * (share - edge.prior)
         if discrete:
             return sorted(edges, key=lambda edge: -edge.prior)
         priors = sorted((edge.prior for edge in edges), reverse=True)

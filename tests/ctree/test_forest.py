@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lzero_ma.ctree import Forest, Settings
+from lzero_ma.ctree import Forest
 from lzero_ma.envs.actions import Slot
-from tests.ctree.reference import Tree, softmax
+from tests.ctree.reference import Settings, Tree, softmax
 
 
 class WavyModel:
@@ -32,7 +32,7 @@ class WavyModel:
 
 
 def search(slots, plan, model, states, slot, present, legal, seeds):
-    forest, nodes = Forest(slots, plan, len(seeds)), plan.simulations + 1
+    forest, nodes = Forest(slots, *plan.compiled(), len(seeds)), plan.simulations + 1
     values, policies = zip(*map(model.predict, states), strict=True)
     forest.reset(np.array(policies), np.array(values), slot, present, legal, seeds)
     known = {root * nodes: state for root, state in enumerate(states)}
@@ -53,7 +53,7 @@ def cases(draw):
         simulations=draw(st.integers(1, 30)),
         temperature=draw(st.sampled_from([0, 0.5, 1])),
         min_value_range=draw(st.sampled_from([0, 2])),
-        noise_weight=draw(st.sampled_from([0, 0.25])),
+        root_noise_weight=draw(st.sampled_from([0, 0.25])),
         sharpness=draw(st.sampled_from([2, 5])),
         prior_weight=draw(st.sampled_from([0.7, 1])),
         jitter=draw(st.sampled_from([0, 0.3])),
@@ -89,15 +89,10 @@ def test_equals_the_reference_node_for_node(case):
     for root, arguments in enumerate(zip(*roots, strict=True)):
         tree, slot = Tree(slots, plan, model, *arguments), slots[arguments[1]]
         expected = [
-            (
-                node.parent.number if node.parent else -1,
-                len(node.returns),
-                sum(node.returns),
-                node.q,
-            )
+            (node.parent.number if node.parent else -1, len(node.returns), np.mean(node.returns))
             for node in tree.nodes
         ]
-        np.testing.assert_allclose(forest.nodes(root), expected, rtol=1e-4, atol=1e-4)
+        np.testing.assert_allclose(forest.describe(root)[:, :3], expected, rtol=1e-4, atol=1e-4)
         np.testing.assert_allclose(action[root, : slot.dimensions], tree.action(), atol=1e-5)
         np.testing.assert_allclose(target[root, :, : slot.width], tree.target(), atol=1e-3)
         assert value[root] == pytest.approx(tree.value, rel=1e-4, abs=1e-4)
@@ -114,7 +109,7 @@ def test_a_root_does_not_depend_on_its_batch(case):
 
 def started(slots, plan, policy, legal=None):
     count, _, width = policy.shape
-    forest, everything = Forest(slots, plan, count), np.ones((count, width), bool)
+    forest, everything = Forest(slots, *plan.compiled(), count), np.ones((count, width), bool)
     legal = everything if legal is None else legal
     forest.reset(policy, np.zeros(count), np.zeros(count), everything, legal, np.arange(count))
     return forest
@@ -144,7 +139,7 @@ def test_a_low_estimate_at_the_root_gives_the_first_candidate_no_lead():
     forest = started([Slot(1)], plan, np.ones((1, 2, 1)))
     while len(forest.next_wave()[0]):
         forest.backup(np.ones(1), np.zeros(1), np.zeros(1), np.ones((1, 2, 1)))
-    assert [visits for parent, visits, *_ in forest.nodes(0) if parent == 0] == [1] * 20
+    assert [visits for parent, visits, *_ in forest.describe(0) if parent == 0] == [1] * 20
 
 
 def test_factored_actions_are_drawn_without_replacement_in_the_right_proportions():
@@ -169,7 +164,7 @@ def test_saturated_actions_stay_separate_children_and_reach_the_end():
 
 def test_root_noise_changes_the_visits():
     def visits(weight):
-        plan = Settings(halving=False, candidates=4, simulations=40, noise_weight=weight)
+        plan = Settings(halving=False, candidates=4, simulations=40, root_noise_weight=weight)
         forest = started([Slot(4, (4,))], plan, np.zeros((1, 2, 4)))
         while len(forest.next_wave()[0]):
             forest.backup([0], [1], [0], np.zeros((1, 2, 4)))
@@ -224,9 +219,14 @@ def test_refuses_wrong_shapes_and_calls_out_of_order():
 )
 def test_refuses_bad_settings(change):
     with pytest.raises(ValueError, match="must be"):
-        Forest([Slot(1)], replace(Settings(), **change), 1)
+        Forest([Slot(1)], *replace(Settings(), **change).compiled(), 1)
 
 
 def test_refuses_a_forest_too_large_for_memory():
     with pytest.raises(ValueError, match="16 GB"):
-        Forest([Slot(1)], Settings(simulations=100_000), 10**6)
+        Forest([Slot(1)], *Settings(simulations=100_000).compiled(), 10**6)
+
+
+def test_refuses_a_setting_that_the_rule_does_not_have():
+    with pytest.raises(ValueError, match="puct has no setting named sharpness"):
+        Forest([Slot(1)], "puct", {"sharpness": 1}, 1)

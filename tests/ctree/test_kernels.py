@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lzero_ma import ctree
-from lzero_ma.model.mlp import Mlp
-from lzero_ma.model.support import Support
+from lzero_ma.nn.mlp import Mlp
+from lzero_ma.nn.support import Support
 
 pytestmark = pytest.mark.usefixtures("kernels")
 

@@ -20,8 +20,8 @@ from easydict import EasyDict
 
 from lzero_ma.config.script import read_configs
 from lzero_ma.entry import train_muzero
-from lzero_ma.training.checkpoint import Checkpoints
-from lzero_ma.training.setup import prepare
+from lzero_ma.rollout.setup import prepare
+from lzero_ma.storage.checkpoint import Checkpoints
 from lzero_ma.zoo.multiagent_mujoco.envs import make
 
 OURS = {

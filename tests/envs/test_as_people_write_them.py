@@ -17,7 +17,7 @@ from lzero_ma.envs.actions import ActionCodec
 from lzero_ma.envs.adapters import adapt
 from lzero_ma.envs.observations import ObservationCodec
 from lzero_ma.errors import InputError
-from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.storage.snapshot import Snapshot
 from tests import toys
 from tests.helpers import assert_same_run, cli, cli_json, joined, rows_of, setup_of, train
 

@@ -8,7 +8,7 @@ import pytest
 from lzero_ma.config.schema import RETIRED
 from lzero_ma.configs.presets import PRESETS
 from lzero_ma.errors import InputError
-from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.storage.snapshot import Snapshot
 from tests.formats.keep import HERE, RUNS, STEPS, answers
 from tests.helpers import ROOT, cli, rows_of, train
 

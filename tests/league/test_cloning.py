@@ -10,7 +10,7 @@ import lzero_ma
 from lzero_ma.errors import InputError
 from lzero_ma.league.cloning import score, split
 from lzero_ma.league.trajectories import read_trajectories
-from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.storage.snapshot import Snapshot
 from tests import toys
 from tests.helpers import (
     cli,
@@ -130,8 +130,8 @@ def test_a_continuous_likelihood_integrates_to_one(learner, tmp_path):
         read_trajectories(write(tmp_path / "data.jsonl", decisions), setup.spec),
         setup.build_policy(),
     )
-    density = (-policy.judge(0, data.view, data.action).loss).exp().detach().numpy()
-    # What is missing lies beyond the bounds: two deviations of 0.5, or 2.5 / 0.8 before the squash.
+    density = (-policy.score_actions(0, data.view, data.action).loss).exp().detach().numpy()
+    # What is missing lies beyond the bounds: two stds of 0.5, or 2.5 / 0.8 before the squash.
     assert density.sum() * 2 / 399 == pytest.approx(
         0.9545 if learner == "ippo" else 0.998, abs=0.005
     )

@@ -6,7 +6,7 @@ import pytest
 from lzero_ma.config.resolve import resolve
 from lzero_ma.errors import InputError
 from lzero_ma.league.curricula import build_curriculum
-from lzero_ma.training.matches import LEARNER, Episode, Match
+from lzero_ma.rollout.matches import LEARNER, Episode, Match
 from tests import toys
 from tests.helpers import rows_of, train
 
@@ -49,7 +49,7 @@ def test_level_replay_draws_by_its_formula():
     )
     by_rank, by_staleness = np.array([1 / 4, 1 / 9, 1]), np.array([3, 2, 1]) / 6
     expected = [*(3 / 4 * (0.75 * by_rank / by_rank.sum() + 0.25 * by_staleness)), 1 / 4]
-    assert curriculum.chances() == pytest.approx(expected)
+    assert curriculum.probabilities() == pytest.approx(expected)
     assert np.bincount([task["n"] for task in draws(curriculum)]) / 8000 == pytest.approx(
         expected, abs=0.015
     )

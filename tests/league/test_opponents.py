@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.league.pool import most_crowded
 from lzero_ma.league.runs import open_run
-from lzero_ma.training.matches import LEARNER, Episode, Match
+from lzero_ma.rollout.matches import LEARNER, Episode, Match
 from tests import toys
 from tests.helpers import EAGER, assert_same_run, cli_json, rows_of, setup_of, train
 
@@ -28,8 +28,8 @@ def options_for(rule, every=40, **more):
 
 
 def drawn(run, count=6000):
-    odds = run.coach.odds()
-    return Counter(odds.draw(0, 0, episode).seats for episode in range(count))
+    distribution = run.matchmaker.distribution()
+    return Counter(distribution.draw(0, 0, episode).seats for episode in range(count))
 
 
 def test_pfsp_draws_by_its_formula_and_shuffles_seats(tmp_path):
@@ -37,7 +37,7 @@ def test_pfsp_draws_by_its_formula_and_shuffles_seats(tmp_path):
     with closing(open_run(setup_of(toys.Duel, options), tmp_path)) as run:
         run.env_step = 40
         results = [("noop", 1), ("noop", 1), ("noop", 0), ("three", -1)]
-        run.coach.after_round(
+        run.matchmaker.after_round(
             [Episode(Match(0, (name, LEARNER)), np.array([-r, r]), 1) for name, r in results]
         )
         counts = drawn(run)
@@ -64,7 +64,7 @@ def test_only_the_learners_seats_give_training_data(tmp_path):
     assert (seen.sum(1) == 1).all() and seen.any(0).all() and (actions[~seen] == 3).all()
     positions, _ = buffer.sample(0, np.linspace(0, 1, 400, endpoint=False))
     assert buffer.read("seen", positions).all() and len(set(positions.row.tolist())) == 40
-    assert len(buffer.kinds[0].slots) == 1  # no opponent is planned for as a team-mate
+    assert len(buffer.groups[0].slots) == 1  # no opponent is planned for as a team-mate
 
 
 def test_the_ladder_climbs_in_order_and_stops_at_its_size(tmp_path):

@@ -5,8 +5,8 @@ import pytest
 
 from lzero_ma.errors import InputError
 from lzero_ma.league.runs import open_run
-from lzero_ma.policy.snapshot import Snapshot
-from lzero_ma.training.matches import LEARNER
+from lzero_ma.rollout.matches import LEARNER
+from lzero_ma.storage.snapshot import Snapshot
 from tests import toys
 from tests.helpers import (
     EAGER,
@@ -38,13 +38,15 @@ def test_the_mix_and_the_share_of_self_play_follow_their_schedule(tmp_path):
     }
     with closing(open_run(setup_of(toys.Convention, {"partners": partners}), tmp_path)) as run:
         for run.env_step, share in ((50, 0.6), (900, 0.2)):
-            odds = run.coach.odds()
+            distribution = run.matchmaker.distribution()
             expected = {(LEARNER, LEARNER): share}
             for name, part in (("noop", 1 / 3), ("stubborn", 2 / 3)):
                 expected |= dict.fromkeys(
                     [(LEARNER, name), (name, LEARNER)], (1 - share) * part / 2
                 )
-            assert dict(zip(odds.lineups, odds.chances, strict=True)) == pytest.approx(expected)
+            assert dict(
+                zip(distribution.lineups, distribution.probabilities, strict=True)
+            ) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("until", "action", "evaluated"), [(None, 2, 0), (100, 1, 1)])
@@ -102,11 +104,15 @@ def test_the_worst_becomes_the_best_with_a_mutated_rate_that_really_takes_effect
 def test_members_train_with_every_member_unless_they_are_one_body(
     env, partners, tmp_path, monkeypatch
 ):
-    from lzero_ma.league.member import MemberCoach
+    from lzero_ma.league.member import MemberSeating
 
-    met, odds = set(), MemberCoach.odds
+    met, distribution = set(), MemberSeating.distribution
     monkeypatch.setattr(
-        MemberCoach, "odds", lambda coach: met.update(*odds(coach).lineups) or odds(coach)
+        MemberSeating,
+        "distribution",
+        lambda matchmaker: (
+            met.update(*distribution(matchmaker).lineups) or distribution(matchmaker)
+        ),
     )
     train(env, tmp_path, 40, POPULATION | {"population.round_env_steps": 40})
     assert len(met - {LEARNER}) == partners

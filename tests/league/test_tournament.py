@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.storage.snapshot import Snapshot
 from tests import toys
 from tests.helpers import cli, cli_json, setup_of, train
 

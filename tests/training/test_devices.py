@@ -7,10 +7,10 @@ import torch
 
 import lzero_ma
 from lzero_ma.errors import InputError
-from lzero_ma.policy.snapshot import Snapshot
+from lzero_ma.storage.snapshot import Snapshot
 from tests import toys
+from tests.algorithms.test_learning import PUBLISHED, Spot
 from tests.helpers import EAGER, ROOT, assert_same_run, rows_of, setup_of, train
-from tests.policy.test_learning import PUBLISHED, Spot
 
 FEW_UPDATES = [{"policy.replay_ratio": 0.05}, {"policy.ppo.epochs": 1, "policy.ppo.minibatches": 1}]
 CASES = [
@@ -28,7 +28,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 PRETEND = """
 import sys
 from pathlib import Path
-from lzero_ma.training.setup import Setup
+from lzero_ma.rollout.setup import Setup
 from tests import pretend_device
 from tests.training.test_devices import CASES, train
 

@@ -18,7 +18,7 @@ import lzero_ma
 from lzero_ma.errors import InputError
 from lzero_ma.league.runs import open_run
 from lzero_ma.seeding import FIRST_TRAINING_SEED
-from lzero_ma.training.workers import Worker
+from lzero_ma.workers.pool import Worker
 from tests import toys
 from tests.helpers import (
     QUICK_FLAGS,
@@ -192,7 +192,7 @@ def test_a_dead_worker_is_replaced_with_the_same_result(number, whole, tmp_path,
     with closing(open_run(setup_of(toys.Drift, options), tmp_path)) as run:
         while not run.finished:
             if run.env_step == 280:
-                os.kill(run.crew.members[0]._process.pid, number)
+                os.kill(run.workers.members[0]._process.pid, number)
             run.step()
         run.conclude()
     assert f"killed by {number.name}" in caplog.text

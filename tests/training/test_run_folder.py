@@ -11,8 +11,8 @@ import lzero_ma
 from lzero_ma.config.schema import OPTIONS
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.model import SampledEfficientZeroModel
-from lzero_ma.policy.snapshot import Snapshot
 from lzero_ma.seeding import FIRST_TRAINING_SEED
+from lzero_ma.storage.snapshot import Snapshot
 from tests import toys
 from tests.helpers import final_state, rows_of, train
 from tests.training.test_resume import crash_after

@@ -16,7 +16,6 @@ from typing import Any
 from lzero_ma.analysis.figures import panels
 from lzero_ma.analysis.tables import as_markdown
 from lzero_ma.cli import main as lzero_ma
-from lzero_ma.configs.presets import MAPPO_OVER_A_SCRIPT
 from lzero_ma.league.tournament import tournament
 from lzero_ma.zoo.overcooked.envs.kitchen import LAYOUTS
 from lzero_ma.zoo.overcooked.trials import write_trials
@@ -61,7 +60,7 @@ def options_of(method: str, learner: str, steps: int, partners: list[Path]) -> d
     options: dict[str, Any] = {"max_env_step": steps, "policy.shaping_env_steps": steps // 2}
     options["eval.every_env_steps"] = steps // 10
     if learner == "mappo":
-        options |= MAPPO_OVER_A_SCRIPT
+        options |= {"policy.type": "mappo", "policy.model.hidden_size": 128}
     if method == "population":
         options["population"] = {"size": 3, "round_env_steps": steps // 10}
     if method == "with_clone":

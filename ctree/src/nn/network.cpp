@@ -1,0 +1,147 @@
+#include "network.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <stdexcept>
+
+namespace ctree {
+namespace {
+
+bool any_continuous(const ActionLayout& layout) {
+  return std::any_of(layout.slots.begin(), layout.slots.end(),
+                     [](const Slot& slot) { return slot.continuous(); });
+}
+
+Floats padded_copy(const std::vector<float>& values) {
+  Floats copy(padded(values.size()));
+  std::copy(values.begin(), values.end(), copy.begin());
+  return copy;
+}
+
+}  // namespace
+
+void Network::check(const ActionLayout& layout) const {
+  if (!dynamics || !value || !policy || !lstm != !prefix)
+    throw std::invalid_argument("the network lacks a part");
+  const int latent = latent_size(), rewards = static_cast<int>(reward_bins.size());
+  bool fits = rewards > 0 && dynamics->inputs() == latent + layout.width &&
+              dynamics->outputs() == latent + 1 + (lstm ? 0 : rewards) &&
+              value->outputs() == static_cast<int>(value_bins.size()) &&
+              policy->inputs() == latent &&
+              policy->outputs() == layout.width * (any_continuous(layout) ? 2 : 1);
+  if (lstm)
+    fits = fits && lstm->inputs() == latent + memory_size() &&
+           lstm->outputs() == 4 * memory_size() && prefix->outputs() == rewards;
+  if (!fits) throw std::invalid_argument("the network's parts do not fit each other or the actions");
+}
+
+Inference::Inference(const Network& network, const ActionLayout& layout)
+    : network_(network),
+      layout_(layout),
+      value_bins_(padded_copy(network.value_bins)),
+      reward_bins_(padded_copy(network.reward_bins)) {
+  network.check(layout);
+  const size_t widest = network.latent_size() + std::max(layout.width, network.memory_size());
+  inputs_.resize(kBlockRows * widest);
+  row_.resize(padded(2 * widest));
+}
+
+void Inference::predict(const float* states, ptrdiff_t step, int rows, float* value,
+                        float* policy) {
+  const Kernels& kernel = kernels();
+  const int bins = network_.value->outputs(), outputs = padded(network_.policy->outputs());
+  // Each head runs over all rows before the next starts, so its weights stay in the cache.
+  for (int first = 0; value && first < rows; first += kBlockRows) {
+    const int count = std::min(kBlockRows, rows - first);
+    const float* logits = network_.value->forward_block(states + first * step, step, count, scratch_);
+    for (int row = 0; row < count; ++row)
+      value[first + row] = kernel.expectation(logits + row * padded(bins), value_bins_.data(), bins);
+  }
+  for (int first = 0; policy && first < rows; first += kBlockRows) {
+    const int count = std::min(kBlockRows, rows - first);
+    const float* raw = network_.policy->forward_block(states + first * step, step, count, scratch_);
+    for (int row = 0; row < count; ++row)
+      decode_policy(raw + row * outputs, policy + size_t{2} * (first + row) * layout_.width);
+  }
+}
+
+void Inference::decode_policy(const float* outputs, float* policy) {
+  const int width = layout_.width;
+  std::copy_n(outputs, width, policy);
+  std::fill_n(policy + width, width, 0.0f);
+  if (network_.policy->outputs() == width) return;
+  // tanh(x) = 2 sigmoid(2x) - 1, so one vector call serves means and stds.
+  for (int i = 0; i < width; ++i) row_[i] = outputs[i] * (2 / kMeanLimit);
+  std::copy_n(outputs + width, width, &row_[width]);
+  kernels().sigmoid(row_.data(), 2 * width);
+  const float span = network_.max_std - network_.min_std;
+  for (const Slot& slot : layout_.slots) {
+    for (int i = slot.offset; i < slot.offset + slot.width; ++i) {
+      const float mean = kMeanLimit * (2 * row_[i] - 1);
+      if (slot.continuous()) policy[i] = mean;
+      const float widening = kWidening * std::max(0.0f, std::abs(mean) - 1);
+      policy[width + i] = network_.min_std + (span + widening) * row_[width + i];
+    }
+  }
+}
+
+void Inference::advance(float* states, const float* actions, int rows, float* reward,
+                        float* discount) {
+  const Kernels& kernel = kernels();
+  const size_t latent = network_.latent_size(), width = layout_.width;
+  const size_t state_size = network_.state_size(), in = latent + width;
+  const size_t out = padded(network_.dynamics->outputs());
+  const int bins = static_cast<int>(network_.reward_bins.size());
+  for (int first = 0; first < rows; first += kBlockRows) {
+    const int count = std::min(kBlockRows, rows - first);
+    float* block = states + first * state_size;
+    for (int row = 0; row < count; ++row) {
+      std::copy_n(block + row * state_size, latent, &inputs_[row * in]);
+      std::copy_n(actions + (first + row) * width, width, &inputs_[row * in + latent]);
+    }
+    float* outputs = network_.dynamics->forward_block(inputs_.data(), in, count, scratch_);
+    float* const sums = outputs;
+    for (int row = 0; row < count; ++row, outputs += out) {
+      const float* state = block + row * state_size;
+      discount[first + row] = network_.discount / (1 + std::exp(-outputs[latent]));
+      if (!network_.lstm)
+        reward[first + row] = kernel.expectation(outputs + latent + 1, reward_bins_.data(), bins);
+      for (size_t i = 0; i < latent; ++i) outputs[i] += state[i];
+    }
+    kernel.normalise(sums, out, count, latent);
+    for (int row = 0; row < count; ++row)
+      std::copy_n(sums + row * out, latent, block + row * state_size);
+    if (network_.lstm) advance_prefix(block, count, reward + first);
+  }
+}
+
+// The reward is the step in the value prefix, so the tree need not know of prefixes.
+void Inference::advance_prefix(float* states, int rows, float* reward) {
+  const Kernels& kernel = kernels();
+  const size_t latent = network_.latent_size(), size = network_.memory_size();
+  const size_t state_size = network_.state_size();
+  const int bins = network_.prefix->outputs();
+  float* gates = network_.lstm->forward_block(states, state_size, rows, scratch_);
+  for (int row = 0; row < rows; ++row, gates += padded(4 * size)) {
+    float *hidden = states + row * state_size + latent, *cell = hidden + size;
+    for (size_t i = 0; i < size; ++i) gates[2 * size + i] *= 2;
+    kernel.sigmoid(gates, 4 * size);
+    for (size_t i = 0; i < size; ++i) {
+      cell[i] = gates[size + i] * cell[i] + gates[i] * (2 * gates[2 * size + i] - 1);
+      row_[i] = 2 * cell[i];
+    }
+    kernel.sigmoid(row_.data(), size);
+    for (size_t i = 0; i < size; ++i) hidden[i] = gates[3 * size + i] * (2 * row_[i] - 1);
+  }
+  const float* logits = network_.prefix->forward_block(states + latent, state_size, rows, scratch_);
+  for (int row = 0; row < rows; ++row) {
+    float* memory = states + row * state_size + latent;
+    float &so_far = memory[2 * size], &steps = memory[2 * size + 1];
+    const float prefix = kernel.expectation(logits + row * padded(bins), reward_bins_.data(), bins);
+    reward[row] = prefix - so_far;
+    so_far = prefix;
+    if (++steps >= network_.prefix_horizon) std::fill_n(memory, 2 * size + 2, 0.0f);
+  }
+}
+
+}  // namespace ctree

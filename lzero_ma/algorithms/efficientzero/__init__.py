@@ -1,0 +1,1 @@
+"""Sampled EfficientZero: a learned model, and a search over it."""

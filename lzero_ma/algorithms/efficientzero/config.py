@@ -1,0 +1,205 @@
+"""The planner's options. Those of each search rule are declared with the rule, in ctree."""
+
+import math
+from dataclasses import dataclass, make_dataclass
+from typing import Any
+
+from lzero_ma import ctree
+from lzero_ma.config import policy as common
+from lzero_ma.config.option import Condition, group, option
+
+FIRST_DISCOUNT = 0.98
+RULES = ctree.search_rules()
+HALVING: Condition = {"policy.search_rule": ("halving",)}
+PREFIX: Condition = {"policy.model.value_prefix": (True,)}
+PRIORITY: Condition = {"policy.use_priority": (True, None)}
+MIXED: Condition = {"policy.value_target": ("mixed",)}
+
+
+@dataclass(frozen=True)
+class ModelConfig(common.ModelConfig):
+    latent_state_dim: int = option(32, "Size of the latent state.", 4, 4096)
+    num_of_sampled_actions: int = option(
+        None,
+        "Candidate actions at a node; a search tries at most `num_simulations` of them. None: 8 "
+        "for continuous actions, and up to 16 for discrete ones.",
+        1,
+        4096,
+        search=True,
+    )
+    value_support_size: int = option(31, "Bins of the value head.", 3, 2001)
+    reward_support_size: int = option(15, "Bins of the reward head.", 3, 2001)
+    min_std: float = option(
+        0.1, "Least deviation of a continuous policy, before its squash.", 1e-3, 1
+    )
+    max_std: float = option(
+        None,
+        "Greatest such deviation, away from the ends of the Box. None: 1.7 over the number of "
+        "continuous actions of all agents together, and at least twice `min_std`.",
+        1e-3,
+        10,
+    )
+    value_prefix: bool = option(False, "Predict sums of rewards with an LSTM, not single rewards.")
+    lstm_hidden_size: int = option(64, "Width of the value prefix's LSTM.", 4, 4096, when=PREFIX)
+
+
+@dataclass(frozen=True)
+class PlannerConfig(common.PolicyConfig):
+    model: ModelConfig = group(ModelConfig)
+    teammates: str = option(
+        "predict",
+        "`predict`: the dynamics takes the joint action, and an agent's search fills in the "
+        "others' from its own prediction. `ignore`: it takes the agent's own action alone.",
+        choices=("predict", "ignore"),
+    )
+    discount_warmup_env_steps: int = option(
+        150_000,
+        f"The discount rises from {FIRST_DISCOUNT} to `discount_factor` over this many env steps.",
+        0,
+        10**12,
+    )
+    policy_lr_scale: float = option(
+        None,
+        "The policy network's share of that step. None: 0.2 if all actions are continuous, "
+        "otherwise 1.",
+        1e-4,
+        100,
+    )
+
+    # Search
+    search_rule: str = option(
+        "halving",
+        "Sequential halving at the root, or sampled pUCT.",
+        choices=tuple(RULES),
+        search=True,
+    )
+    num_simulations: int = option(
+        None, "Node expansions in a search. None: twice the candidates.", 1, 100_000, search=True
+    )
+    collect_with_pure_policy: bool = option(
+        False, "Act without search, in training and evaluation. Targets still use it.", search=True
+    )
+    temperature: float = option(
+        1.0, "Randomness of the choice among candidates while collecting.", 0, 100
+    )
+    value_noise_weight: float = option(
+        1.0,
+        "Discrete candidates' values count as spread over at least this many times the model's "
+        "error, so that noise alone does not sharpen the policy.",
+        0,
+        1000,
+        when=HALVING,
+        search=True,
+    )
+
+    # Replay and targets
+    replay_buffer_size: int = option(
+        None,
+        "Env steps that the buffer holds. None: a million, or as many as fit in 4 GB.",
+        100,
+        10**9,
+    )
+    random_env_steps: int = option(
+        None,
+        "Env steps that are collected with random actions. None: 10,000 if all actions are "
+        "continuous, otherwise 0.",
+        0,
+        10**12,
+    )
+    random_action_share: float = option(
+        None,
+        "Share of later decisions that are collected at random, so that the model goes on "
+        "learning what every action does. None: 0 if all actions are continuous, otherwise 0.05.",
+        0,
+        1,
+    )
+    opening_env_steps: int = option(
+        None,
+        "For this many env steps, `mixed` value targets come from the model alone, and a falling "
+        f"share of the environments restarts after {common.SHORT_EPISODE_STEPS} steps. None: "
+        "150,000 if all actions are continuous, otherwise 0.",
+        0,
+        10**12,
+    )
+    train_start_after_envsteps: int = option(
+        1000, "Env steps collected before the first update.", 0, 10**12
+    )
+    replay_ratio: float = option(0.125, "Updates for each env step.", 1e-4, 100)
+    batch_size: int = option(256, "Agents' positions in an update.", 1, 65_536)
+    reanalyze_ratio: float = option(
+        None,
+        "Share of a batch's positions that the whole team searches again. None: one over the "
+        "team's size, so that an update costs `batch_size` searches.",
+        0,
+        1,
+    )
+    stale_target_weight: float = option(
+        0.1,
+        "Weight of a stored policy target, beside one that was searched again for this update.",
+        1e-6,
+        1,
+    )
+    num_unroll_steps: int = option(2, "Dynamics steps that an update unrolls.", 1, 100)
+    td_steps: int = option(5, "Real rewards in a fresh value target.", 1, 1000)
+    value_target: str = option(
+        "mixed",
+        "What an older position gets. `mixed`: a rollout of the model under today's policy. "
+        "`n_step`: one real reward fewer for each `fresh_env_steps` of age.",
+        choices=("mixed", "n_step"),
+    )
+    fresh_env_steps: int = option(10_000, "Age up to which a position counts as fresh.", 1, 10**12)
+    rollout_steps: int = option(4, "Model steps in that rollout.", 1, 100, when=MIXED)
+    target_update_theta: float = option(
+        0.05, "Step of the averaged model, which acts and gives targets.", 1e-4, 1
+    )
+    lstm_horizon_len: int = option(5, "Steps before a value prefix resets.", 1, 100, when=PREFIX)
+    use_priority: bool = option(
+        None,
+        "Replay by the size of the value error. None: if all actions are continuous, or if one of "
+        "the next two options is changed.",
+    )
+    priority_prob_alpha: float = option(0.6, "Exponent of the priorities.", 0, 1, when=PRIORITY)
+    priority_prob_beta: float = option(
+        0.0,
+        "Exponent of their correction. 1 removes the bias that they give to random outcomes.",
+        0,
+        1,
+        when=PRIORITY,
+    )
+
+    # Losses
+    consistency: str = option(
+        "mse", "How a predicted latent state is held to the real one.", choices=("mse", "simsiam")
+    )
+    unroll_decay: float = option(0.8, "Each unrolled step's weight to the last.", 0, 1)
+    reward_loss_weight: float = option(1.0, "Weight of the reward loss.", 0, 1000)
+    termination_loss_weight: float = option(2.0, "Weight of the ending loss.", 0, 1000)
+    policy_loss_weight: float = option(0.25, "Weight of the policy loss.", 0, 1000)
+    policy_entropy_weight: float = option(0.0, "Weight of an entropy bonus.", 0, 1000)
+    ssl_loss_weight: float = option(5.0, "Weight of the consistency loss.", 0, 1000)
+
+    @property
+    def reanalysed_count(self) -> int:
+        """The positions at the head of each batch that are searched again."""
+        return math.ceil(self.reanalyze_ratio * self.batch_size)
+
+    def discount_at(self, env_step: int) -> float:
+        """The horizon, 1 / (1 - discount), grows by the same factor in every step."""
+        if env_step >= self.discount_warmup_env_steps or self.discount_factor <= FIRST_DISCOUNT:
+            return self.discount_factor
+        progress = env_step / self.discount_warmup_env_steps
+        return 1 - (1 - FIRST_DISCOUNT) ** (1 - progress) * (1 - self.discount_factor) ** progress
+
+
+_RULE_OPTIONS = [
+    (
+        name,
+        float,
+        option(default, doc, low, high, when={"policy.search_rule": (rule,)}, search=True),
+    )
+    for rule, settings in RULES.items()
+    for name, default, low, high, doc in settings
+]
+Config = make_dataclass("Config", _RULE_OPTIONS, bases=(PlannerConfig,), frozen=True)
+Config.__module__ = __name__  # for pickle
+DEFAULTS: dict[str, Any] = {}

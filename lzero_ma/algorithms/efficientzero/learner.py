@@ -1,0 +1,240 @@
+"""Trains the planner's models from replay."""
+
+import copy
+import logging
+from collections import defaultdict
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from lzero_ma.algorithms.base import Learner, Weights, load_weights, weights_of
+from lzero_ma.algorithms.efficientzero import search_settings
+from lzero_ma.algorithms.efficientzero.gradients import Gradients
+from lzero_ma.algorithms.efficientzero.loss import Batch, Loss, make_batches, value_errors
+from lzero_ma.algorithms.efficientzero.policy import SampledEfficientZeroPolicy
+from lzero_ma.algorithms.efficientzero.reanalysis import Reanalysis, reanalysis_tasks
+from lzero_ma.algorithms.efficientzero.reward_scale import RewardScale
+from lzero_ma.algorithms.efficientzero.targets import Estimator, make_targets
+from lzero_ma.config.schema import Config
+from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.errors import RunError
+from lzero_ma.nn.optimiser import Optimiser
+from lzero_ma.replay.buffer import Fields, Positions, ReplayBuffer
+from lzero_ma.replay.segment import GameSegment
+from lzero_ma.replay.views import AgentView
+from lzero_ma.seeding import generator, torch_seeded
+
+log = logging.getLogger("lzero_ma")
+_CHUNK_FLOATS = 2**20  # of features; targets are made for as many batches at once as this allows
+_NOISE_STEP = 0.2  # a round's share in the running mean of the model's error
+
+
+def stored_fields(spec: EnvSpec) -> Fields:
+    """The search's result: probabilities, or a mean and a variance."""
+    return {"target": (2 if spec.any_continuous else 1, spec.slot_width)}
+
+
+class Draw(NamedTuple):
+    """The starting positions of U batches, [U, B] each."""
+
+    row: np.ndarray
+    seat: np.ndarray
+    weight: np.ndarray  # that each was drawn by
+
+
+class PlannerLearner(Learner):
+    """Draws a round's batches one round early, so that the workers can reanalyse them meanwhile.
+
+    `policy` is a running average of the trained one. It acts, and it gives the targets.
+    """
+
+    overlaps = True
+    policy: SampledEfficientZeroPolicy
+
+    def __init__(self, policy: SampledEfficientZeroPolicy, run: Config) -> None:
+        self.policy, self.config, self.seed = policy, policy.config, run.seed
+        sizes = self.config.replay_buffer_size, run.env.collector_env_num, policy.history
+        self.buffer = ReplayBuffer(policy.spec, policy.groups, *sizes, stored_fields(policy.spec))
+        self.views = [AgentView(self.buffer, group) for group in policy.groups]
+        self._moments = self.buffer.arrays["target"].shape[2]
+        if not all(model.native for model in policy.models):
+            log.info("the model is your own, so the search calls torch for each wave")
+        self.trained = copy.deepcopy(policy).train()
+        device = policy.models[0].continuous.device
+        with torch_seeded(generator(run.seed, "loss heads")):
+            self.losses = [Loss(group, self.config).to(device) for group in policy.groups]
+        self.optimisers = [
+            Optimiser(
+                [model, loss], self.config, lr_scales={model.policy: self.config.policy_lr_scale}
+            )
+            for model, loss in zip(self.trained.models, self.losses, strict=True)
+        ]
+        self._gradients = list(map(Gradients, self.trained.models, self.losses))
+        self._round_steps = run.round_steps
+        self.scale = RewardScale(run.env.collector_env_num, policy.spec.agent_count)
+        self._ready: dict[int, Draw] = {}  # by group
+        self._drawn: dict[int, Draw] = {}
+        self._asked: Positions | None = None
+
+    def start_from(self, weights: Weights) -> None:
+        super().start_from(weights)
+        self.trained.load_weights(weights)
+        for model in (*self.policy.models, *self.trained.models):
+            model.grow_older(0)  # this run's discount, not the other's
+
+    @property
+    def opening_left(self) -> float:
+        length, age = self.config.opening_env_steps, int(self.policy.models[0].env_steps)
+        return 1 - age / length if age < length else 0.0
+
+    def tasks(self, env_step: int) -> list[Reanalysis]:
+        config, buffer = self.config, self.buffer
+        self._drawn, self._asked = {}, None
+        ratio, random = config.replay_ratio, generator(self.seed, "replay", env_step)
+        updates = int((env_step + self._round_steps) * ratio) - int(env_step * ratio)
+        if env_step < config.train_start_after_envsteps or updates == 0:
+            return []
+        asked = []
+        for number, view in enumerate(self.views):
+            if not buffer.can_sample(number):
+                continue
+            start, weight = buffer.sample(number, random.random((updates, config.batch_size)))
+            self._drawn[number] = Draw(*start, weight)
+            count = config.reanalysed_count
+            chosen = Positions(start.row[:, :count].ravel(), start.seat[:, :count].ravel())
+            asked.append(np.stack(view.learning_mates(chosen)))
+        if not asked or not (found := np.concatenate(asked, 1)).size:
+            return []
+        seats = buffer.spec.agent_count
+        self._asked = Positions(*np.divmod(np.unique(found[0] * seats + found[1]), seats))
+        return reanalysis_tasks(buffer, self._asked, random)
+
+    def policy_targets(self, segment: GameSegment) -> np.ndarray:
+        return segment.extras["target"][:, :, : self._moments]
+
+    def absorb(self, segment: GameSegment, results: list[Any], env_step: int) -> dict[str, float]:
+        if self._asked is not None and results:
+            self.buffer.write("target", self._asked, np.concatenate(results)[:, : self._moments])
+        self._ready, self._drawn, self._asked = self._drawn, {}, None
+        self.buffer.add(segment, env_step, target=self.policy_targets(segment))
+        config = self.config
+        self.scale.update(segment, self.shaping_weight, self.policy.discount)
+        self.trained.observe(segment.observation, segment.state, segment.seen)
+        summed = min(config.lstm_horizon_len, config.num_unroll_steps)
+        for model, averaged in zip(self.trained.models, self.policy.models, strict=True):
+            model.grow_older(self._round_steps)
+            reward, value = self.scale.reach(model.group.members)
+            model.reward_support.widen(reward * (summed if config.model.value_prefix else 1))
+            model.value_support.widen(value)
+            for copied, buffer in zip(averaged.buffers(), model.buffers(), strict=True):
+                copied.copy_(buffer)
+        gains = segment.extras["gain"][segment.seen & segment.acted]
+        return {"search_gain": float(gains.mean())} if len(gains) else {}
+
+    def learn(self, env_step: int) -> dict[str, float]:
+        random = generator(self.seed, "learn", env_step)
+        metrics = defaultdict(list)
+        with torch_seeded(random):
+            for group, draw in self._ready.items():
+                for name, metric in self._train(group, draw, env_step, random).items():
+                    metrics[name].append(metric)
+        self.updates += max((len(draw.row) for draw in self._ready.values()), default=0)
+        self._ready = {}
+        return {name: float(np.mean(values)) for name, values in metrics.items()}
+
+    def _train(
+        self, group: int, draw: Draw, env_step: int, random: np.random.Generator
+    ) -> dict[str, float]:
+        config, model, loss = self.config, self.trained.models[group], self.losses[group]
+        loss.config = config
+        rate = self.optimisers[group].configure(config, env_step)
+        averaged: list[Tensor] = list(self.policy.models[group].parameters())
+        trained: list[Tensor] = list(model.parameters())
+        floats = config.batch_size * (config.num_unroll_steps + 1)
+        floats *= model.features.size + model.group.width + model.latent_size
+        chunk, errors = max(1, _CHUNK_FLOATS // floats), []
+        for first in range(0, len(draw.row), chunk):
+            part = Draw(*(array[first : first + chunk] for array in draw))
+            norms = []
+            for batch in self._batches(group, part, env_step, random):
+                fit = self._gradients[group](batch)
+                norms.append(self.optimisers[group].apply_gradients())
+                with torch.no_grad():
+                    torch._foreach_lerp_(averaged, trained, config.target_update_theta)
+                if config.use_priority:
+                    of_position, of_action = value_errors(batch, fit, model.discount)
+                    errors.append((of_position + of_action) / model.value_support.reach)
+            if not torch.stack(norms).isfinite().all():
+                agents = ", ".join(self.policy.spec.agents[seat] for seat in model.group.members)
+                raise RunError(
+                    f"the loss of {agents} is not finite at env step {env_step:,}; "
+                    "a lower policy.learning_rate may help"
+                )
+        model.value_noise.lerp_(value_errors(batch, fit, model.discount)[1].mean(), _NOISE_STEP)
+        if errors:
+            weights = (torch.stack(errors).cpu().numpy() + 1e-6) ** config.priority_prob_alpha
+            self.buffer.set_weights(group, Positions(draw.row, draw.seat), weights)
+        return loss.diagnose(model, batch, fit) | {"grad_norm": float(norms[-1]), "lr": rate}
+
+    def _batches(
+        self, group: int, draw: Draw, env_step: int, random: np.random.Generator
+    ) -> list[Batch]:
+        config, policy, layout = self.config, self.policy, self.policy.groups[group]
+
+        def rollout(latent: np.ndarray, seat: np.ndarray, legal: np.ndarray) -> np.ndarray:
+            seeds = random.integers(2**63, size=len(seat), dtype=np.uint64)
+            return policy.search_from(
+                group,
+                latent,
+                seat,
+                legal,
+                seeds,
+                search_settings.bare_policy(False, config.rollout_steps),
+            ).value
+
+        estimator = Estimator(
+            partial(policy.latent, group),
+            partial(policy.predict_value, group),
+            rollout,
+            policy.discount,
+            self.opening_left > 0,
+        )
+        start = Positions(draw.row.ravel(), draw.seat.ravel())
+        targets = make_targets(
+            self.views[group], start, estimator, config, env_step, self.shaping_weight, random
+        )
+        importance = (draw.weight.min(1, keepdims=True) / draw.weight) ** config.priority_prob_beta
+        importance /= importance.mean(1, keepdims=True)
+        features = self.trained.models[group].features(self.buffer.inputs(start))
+        return make_batches(features, targets, importance, layout, config)
+
+    def learned_state(self) -> dict[str, Any]:
+        return {
+            "policy": self.policy.weights(),
+            "trained": self.trained.weights(),
+            "losses": weights_of(nn.ModuleList(self.losses)),
+            "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
+        }
+
+    def inherit(self, state: dict[str, Any]) -> None:
+        self.policy.load_weights(state["policy"])
+        self.trained.load_weights(state["trained"])
+        load_weights(nn.ModuleList(self.losses), state["losses"])
+        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
+            optimiser.load_state_dict(saved)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {
+            "scale": self.scale.state_dict(),
+            "ready": {str(group): list(draw) for group, draw in self._ready.items()},
+            "buffer": self.buffer.state_dict(),
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        self.scale.load_state_dict(state["scale"])
+        self._ready = {int(group): Draw(*draw) for group, draw in state["ready"].items()}
+        self.buffer.load_state_dict(state["buffer"])

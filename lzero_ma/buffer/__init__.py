@@ -1,1 +1,0 @@
-"""Game segments, replay, targets and reanalysis."""

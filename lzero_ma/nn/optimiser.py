@@ -1,0 +1,185 @@
+"""AdamW, and SOAP (Vyas et al. 2024): AdamW in the eigenbasis of each weight matrix's gradients.
+
+SOAP fits networks of our size in far fewer updates. It is written here, not imported, because it
+must see the layers inside an Mlp's flat parameter, and must spend few torch calls on them.
+"""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lzero_ma.config.policy import PolicyConfig
+from lzero_ma.nn.mlp import Mlp
+
+_MOMENTUM = 0.9
+_WIDEST_BASIS = 600  # a longer side keeps its own axes: the eigenvectors would cost too much
+_COVARIANCE_EVERY, _COVARIANCE_DECAY = 3, 0.97
+_BASIS_EVERY, _FIRST_BASIS = 50, 9
+_WARM_UP = 20  # updates
+
+
+class _Side:
+    """The rows or the columns of a matrix."""
+
+    def __init__(self, size: int, device: torch.device) -> None:
+        self.covariance = torch.zeros(size, size, device=device)
+        self.basis = torch.eye(size, device=device)
+
+    def renew(self) -> Tensor:
+        """Finds today's eigenvectors, and returns the rotation from the old ones to them."""
+        covariance = self.covariance.cpu().double().nan_to_num(0, 0, 0)
+        basis = torch.linalg.eigh(covariance / (covariance.trace() + 1e-300))[1].to(self.basis)
+        rotation = basis.T @ self.basis
+        self.basis.copy_(basis)
+        return rotation
+
+
+class _Matrix:
+    """A part of one parameter. Its rotated gradient and moments are views of the optimiser's."""
+
+    def __init__(
+        self, owner: nn.Parameter, start: int, buffers: Sequence[Tensor], rotate: bool
+    ) -> None:
+        self.rotated, self.mean, self.square = buffers
+        self.owner, self._start = owner, start
+        self.weights = self.view_of(owner.detach())
+        rotate = rotate and min(self.weights.shape) > 1
+        self.rows, self.columns = (
+            _Side(size, owner.device) if rotate and size <= _WIDEST_BASIS else None
+            for size in self.weights.shape
+        )
+
+    def view_of(self, tensor: Tensor) -> Tensor:
+        shape = self.rotated.shape
+        return tensor.as_strided(shape, (shape[1], 1), tensor.storage_offset() + self._start)
+
+    def take_gradient(self, measure: bool, renew: bool) -> None:
+        if self.owner.grad is None:
+            self.rotated.zero_()
+            return
+        gradient, rows, columns = (
+            self.view_of(self.owner.grad.contiguous()),
+            self.rows,
+            self.columns,
+        )
+        if measure and rows:
+            rows.covariance.addmm_(gradient, gradient.T, beta=_COVARIANCE_DECAY)
+        if measure and columns:
+            columns.covariance.addmm_(gradient.T, gradient, beta=_COVARIANCE_DECAY)
+        for side, transpose in ((rows, False), (columns, True)) if renew else ():
+            if side:
+                rotation = side.renew()
+                for moment, factor in ((self.mean, rotation), (self.square, rotation.square())):
+                    moment.copy_(moment @ factor.T if transpose else factor @ moment)
+        if rows:
+            gradient = torch.mm(rows.basis.T, gradient)
+        if columns:
+            torch.mm(gradient, columns.basis, out=self.rotated)
+        else:
+            self.rotated.copy_(gradient)
+
+    def descend(self, rate: float, kept: float) -> None:
+        """By the direction that now stands in `rotated`."""
+        direction = torch.mm(self.rows.basis, self.rotated) if self.rows else self.rotated
+        if self.columns:
+            self.weights.addmm_(direction, self.columns.basis.T, beta=kept, alpha=-rate)
+        else:
+            self.weights.mul_(kept).add_(direction, alpha=-rate)
+
+
+class Optimiser:
+    """Reads its settings from the options at every round, so that they can change in a run."""
+
+    def __init__(
+        self,
+        modules: Iterable[nn.Module],
+        config: PolicyConfig,
+        epsilon: float = 1e-8,
+        lr_scales: Mapping[nn.Module, float] | None = None,
+    ) -> None:
+        scales = (lr_scales or {}).items()
+        self._scales = {one: scale for module, scale in scales for one in module.parameters()}
+        places = list(_matrices(nn.ModuleList(modules)))
+        self._parameters = list(dict.fromkeys(owner for owner, *_ in places))
+        sizes = [math.prod(shape) for *_, shape in places]
+        self._buffers = torch.zeros(3, sum(sizes), device=self._parameters[0].device)
+        soap = config.optim_type == "SOAP"
+        self._matrices = [
+            _Matrix(owner, start, [buffer.view(shape) for buffer in buffers], soap)
+            for (owner, start, shape), buffers in zip(
+                places, self._buffers.split(sizes, 1), strict=True
+            )
+        ]
+        self._epsilon, self._square_decay = epsilon, 0.99 if soap else 0.999
+        self._warm_up = _WARM_UP if soap else 1
+        self._steps = 0
+        self.configure(config, 0)
+
+    def configure(self, config: PolicyConfig, env_step: int) -> float:
+        """Returns the learning rate."""
+        self._config, self._rate = config, config.learning_rate
+        if config.lr_decay_env_steps:
+            progress = min(1.0, env_step / config.lr_decay_env_steps)
+            self._rate *= 0.55 + 0.45 * math.cos(math.pi * progress)
+        return self._rate
+
+    def step(self, losses: Sequence[Tensor]) -> Tensor:
+        """Descends the sum of `losses`; returns the gradient's norm before clipping."""
+        for parameter in self._parameters:
+            parameter.grad = None
+        torch.autograd.backward(list(losses))
+        return self.apply_gradients()
+
+    @torch.no_grad()
+    def apply_gradients(self) -> Tensor:
+        self._steps = steps = self._steps + 1
+        measure, renew = steps % _COVARIANCE_EVERY == 0, steps % _BASIS_EVERY == _FIRST_BASIS
+        for matrix in self._matrices:
+            matrix.take_gradient(measure, renew)
+        gradient, mean, square = self._buffers
+        norm = torch.linalg.vector_norm(gradient)  # which no rotation changes
+        gradient *= (self._config.grad_clip_value / (norm + 1e-6)).clamp(max=1)
+        mean.lerp_(gradient, 1 - _MOMENTUM)
+        square.lerp_(gradient.square_(), 1 - self._square_decay)
+        correction = math.sqrt(1 - self._square_decay**steps)
+        torch.div(mean, square.sqrt().add_(self._epsilon * correction), out=gradient)
+        usual = self._rate * min(1, steps / self._warm_up)
+        for matrix in self._matrices:
+            rate = usual * self._scales.get(matrix.owner, 1)
+            matrix.descend(
+                rate * correction / (1 - _MOMENTUM**steps), 1 - rate * self._config.weight_decay
+            )
+        return norm
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"steps": self._steps, "arrays": [t.cpu().numpy().copy() for t in self._state()]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._steps = state["steps"]
+        for tensor, array in zip(self._state(), state["arrays"], strict=True):
+            tensor.copy_(torch.tensor(array))
+
+    def _state(self) -> list[Tensor]:
+        sides = [side for m in self._matrices for side in (m.rows, m.columns) if side]
+        return [self._buffers[1:], *(t for side in sides for t in (side.covariance, side.basis))]
+
+
+def _matrices(module: nn.Module) -> Iterator[tuple[nn.Parameter, int, tuple[int, int]]]:
+    """Each parameter, a start in it, and a shape. An Mlp's layer has its biases as its last row."""
+    layers = {part.flat: part.sizes for part in module.modules() if isinstance(part, Mlp)}
+    for parameter in module.parameters():
+        if not (parameter.requires_grad and parameter.numel()):
+            continue
+        parameter.data = parameter.data.contiguous()
+        if parameter not in layers:
+            rows = len(parameter) if parameter.ndim > 1 else 1
+            yield parameter, 0, (rows, parameter.numel() // rows)
+            continue
+        start = 0
+        for inputs, outputs in pairwise(layers[parameter]):
+            yield parameter, start, (inputs + 1, outputs)
+            start += (inputs + 1) * outputs

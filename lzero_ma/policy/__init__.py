@@ -1,1 +1,0 @@
-"""Policies that act, and the learners that train them."""

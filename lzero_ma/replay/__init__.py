@@ -1,0 +1,1 @@
+"""Collected steps, their storage, and the ways to read them."""

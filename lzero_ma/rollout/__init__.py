@@ -1,0 +1,1 @@
+"""Seats, episodes and collection."""

@@ -1,0 +1,86 @@
+"""Who plays an episode, on which task, and how it went."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from lzero_ma.config.policy import SHORT_EPISODE_STEPS
+from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
+
+LEARNER = "learner"  # the player whose seats give training data
+Task = dict[str, Any]  # arguments of the environment
+
+
+@dataclass(frozen=True)
+class Match:
+    seed: int
+    seats: tuple[str, ...]  # the name of each seat's player
+    task: Task = field(default_factory=dict)
+    max_steps: int | None = None  # if set, it is played for its data alone, and is not scored
+
+    def seats_of(self, player: str) -> np.ndarray:
+        return np.array([name == player for name in self.seats])
+
+    def other_player(self) -> str:
+        """Whoever shares the episode with the learner; in self-play, the learner."""
+        return next((name for name in self.seats if name != LEARNER), LEARNER)
+
+
+def in_turn(
+    lineups: Sequence[tuple[str, ...]], seeds: Iterable[int], task: Callable[[int], Task] | None
+) -> list[Match]:
+    """A match for each seed, on that seed's task. The lineups take turns."""
+    return [
+        Match(seed, lineup, task(seed) if task else {})
+        for seed, lineup in zip(seeds, itertools.cycle(lineups))
+    ]
+
+
+@dataclass(frozen=True)
+class Episode:
+    match: Match
+    returns: np.ndarray  # [A] unshaped
+    length: int
+    # How well the learner's values fitted; only training fills them in.
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    def return_of(self, player: str = LEARNER) -> float:
+        """The mean over the player's seats: where they share a reward, that reward counted once."""
+        return float(self.returns[self.match.seats_of(player)].mean())
+
+    def score_of(self, player: str = LEARNER) -> float:
+        """1 for a higher return than the other seats' mean, 0 for a lower one, 0.5 for a draw."""
+        own = self.match.seats_of(player)
+        if own.all():
+            return 0.5
+        return 0.5 + 0.5 * float(
+            np.sign(round(self.return_of(player) - self.returns[~own].mean(), 9))
+        )
+
+
+class TaskSource(Protocol):
+    def draw(self, random: np.random.Generator) -> Task: ...
+
+
+@dataclass(frozen=True)
+class MatchDistribution:
+    """What a round's new episodes are drawn from."""
+
+    lineups: Sequence[tuple[str, ...]]
+    probabilities: Sequence[float]
+    tasks: TaskSource | None = None
+    short_envs: int = 0  # the first this many environments play short episodes
+
+    def draw(self, seed: int, env: int, episode: int) -> Match:
+        """Depends on its arguments alone, so not on how environments are shared among workers."""
+        random = generator(seed, "episode", env, episode)
+        episode_seed = int(random.integers(FIRST_TRAINING_SEED, 2**31))
+        lineup = (
+            random.choice(len(self.lineups), p=self.probabilities) if len(self.lineups) > 1 else 0
+        )
+        task = self.tasks.draw(random) if self.tasks else {}
+        max_steps = SHORT_EPISODE_STEPS if env < self.short_envs else None
+        return Match(episode_seed, self.lineups[lineup], task, max_steps)

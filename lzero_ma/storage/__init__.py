@@ -1,0 +1,1 @@
+"""Run folders, checkpoints, policy files, their migrations, and loggers."""

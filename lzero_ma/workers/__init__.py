@@ -1,0 +1,1 @@
+"""Jobs, and the local processes and Ray workers that do them."""

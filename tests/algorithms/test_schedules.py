@@ -1,0 +1,175 @@
+"""What changes as a model grows older, and how far a search and its targets are trusted."""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from gymnasium import spaces
+
+from lzero_ma.algorithms.efficientzero.loss import make_batches
+from lzero_ma.algorithms.efficientzero.reanalysis import Reanalysis
+from lzero_ma.algorithms.efficientzero.targets import Targets
+from lzero_ma.config.resolve import resolve
+from lzero_ma.errors import InputError
+from lzero_ma.nn.features import Inputs
+from lzero_ma.rollout.setup import prepare
+from tests import toys
+from tests.helpers import EAGER, collect, final_state, rows_of, setup_of, stirred, train
+
+WARM_UP = {"policy.discount_factor": 0.995, "policy.discount_warmup_env_steps": 400}
+
+
+def test_the_horizon_doubles_twice_from_50_to_200():
+    policy = resolve(WARM_UP).policy
+    discounts = [policy.discount_at(step) for step in (0, 200, 400, 10**6)]
+    assert discounts == pytest.approx([0.98, 0.99, 0.995, 0.995])
+
+
+@pytest.mark.parametrize(
+    "options", [{"policy.discount_factor": 0.9}, WARM_UP | {"policy.discount_factor": 0.5}]
+)
+def test_a_discount_below_the_first_holds_from_the_start(options):
+    assert resolve(options).policy.discount_at(0) == options["policy.discount_factor"]
+
+
+def test_the_model_carries_its_age_into_a_run_that_starts_from_it(tmp_path):
+    train(toys.Steady, tmp_path / "young", 200, WARM_UP)
+    assert final_state(tmp_path / "young")["learner"]["policy"][
+        "networks.0.discount"
+    ] == pytest.approx(0.99)
+    options = WARM_UP | {"policy.model_path": str(tmp_path / "young")}
+    assert train(toys.Steady, tmp_path / "old", 200, options)._policy.discount == 0.995
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "expected"),
+    [
+        (toys.Bandit, {}, (10_000, 150_000, 0, True, 0.2)),
+        (toys.OddCouple, {}, (0, 0, 0.05, False, 1)),
+        (toys.OddCouple, {"policy.priority_prob_beta": 1}, (0, 0, 0.05, True, 1)),
+    ],
+)
+def test_defaults_that_go_by_the_kind_of_action(env, options, expected):
+    policy = prepare(env, options).config.policy
+    exploration = (policy.random_env_steps, policy.opening_env_steps, policy.random_action_share)
+    assert (*exploration, policy.use_priority, policy.policy_lr_scale) == expected
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "expected"),
+    [
+        (toys.Bandit, {}, 0),
+        (toys.OddCouple, {}, 0.01),
+        (toys.Bandit, {"policy.ppo.entropy_weight": 0.02}, 0.02),
+    ],
+)
+def test_only_discrete_actions_get_an_entropy_bonus_unasked(env, options, expected):
+    policy = prepare(env, {"policy.type": "ippo"} | options).config.policy
+    assert policy.ppo.entropy_weight == expected
+
+
+@pytest.mark.parametrize(
+    ("joints", "options", "mean", "expected"),
+    [
+        (1, {}, 0, 1.7),
+        (4, {}, 0.9, 0.425),
+        (36, {}, 0, 0.2),
+        (36, {}, -2, 1.0),
+        (4, {"policy.model.min_std": 0.4}, 0, 0.8),
+        (4, {"policy.model.max_std": 0.15}, 0, 0.15),
+    ],
+)
+def test_the_greatest_deviation_goes_by_the_joints_and_the_mean(joints, options, mean, expected):
+    setup = setup_of(lambda: toys.OneShot(toys.box(1), toys.box(joints)), options)
+    model = setup.build_policy().models[0]
+    with torch.no_grad():
+        outputs = [3 * np.arctanh(mean / 3)] * joints + [50.0] * joints
+        model.policy.layers()[-1][1].copy_(torch.tensor(outputs))
+        std = model.initial_inference(torch.zeros(1, model.latent_size)).policy[:, 1]
+    assert std[0].tolist() == pytest.approx([expected] * joints)
+
+
+def test_a_greatest_deviation_below_the_least_is_refused():
+    with pytest.raises(InputError, match=r"max_std must be at least its min_std, 0\.1"):
+        setup_of(toys.Bandit, {"policy.model.max_std": 0.05})
+
+
+def test_the_opening_cuts_a_falling_share_of_episodes_and_scores_none_of_them(tmp_path):
+    options = {"policy.opening_env_steps": 600, "env.collector_env_num": 3}
+    train(partial(toys.Clock, 150, True), tmp_path, 1500, options | {"policy.replay_ratio": 0.01})
+    rows = final_state(tmp_path)["learner"]["buffer"]["arrays"]
+    ends = ~rows["acted"][:, 0]
+    endings = zip(rows["observation"][ends, 0, 0], rows["terminated"][ends, 0], strict=True)
+    # Of 500 steps each: 100, 100, 150, 150; then 100, 150, 150; and 150, 150, 150.
+    assert Counter(endings) == {(100, False): 3, (150, True): 7}
+    scored = [row for row in rows_of(tmp_path, "collect") if row["episodes"]]
+    assert {row["length_mean"] for row in scored} == {150}
+    assert sum(row["episodes"] for row in scored) == 7
+
+
+def test_a_share_of_collected_actions_is_random_however_sure_the_policy():
+    options = {"policy.random_action_share": 0.3, "env.collector_env_num": 40}
+    setup = setup_of(lambda: toys.OneShot(toys.box(1), spaces.Discrete(3)), options)
+    policy = setup.build_policy()
+    with torch.no_grad():
+        policy.models[0].policy.layers()[-1][1].copy_(torch.tensor([50.0, 0, 0]))
+    actions = np.concatenate([part.action[part.acted] for part in collect(setup, 5, policy)])
+    shares = np.bincount(actions.ravel().astype(int)) / len(actions)
+    assert shares == pytest.approx([0.8, 0.1, 0.1], abs=0.03)
+
+
+@pytest.mark.parametrize(("age", "even"), [(99, True), (100, False)])
+def test_collection_is_even_until_the_model_is_old_enough(age, even):
+    setup = setup_of(toys.Bandit, {"policy.random_env_steps": 100})
+    policy = setup.build_policy()
+    policy.models[0].grow_older(age)
+    with torch.no_grad():
+        policy.models[0].policy.layers()[-1][1].copy_(torch.tensor([10.0, -10.0]))
+    actions = np.concatenate([part.action[part.acted] for part in collect(setup, 10, policy)])
+    if even:
+        assert np.quantile(actions, [0.25, 0.5, 0.75]) == pytest.approx([-0.5, 0, 0.5], abs=0.15)
+    else:
+        assert actions.min() > 0.8
+
+
+def test_the_noise_in_a_coin_toss_is_measured(tmp_path):
+    class Coin(toys.Steady):
+        def reset(self, *, seed=None, options=None):
+            self.pay = 2.0 * (seed % 2) - 1
+            return np.zeros(1, np.float32), {}
+
+        def step(self, action):
+            return np.zeros(1, np.float32), self.pay, True, False, {}
+
+    train(Coin, tmp_path, 1000, EAGER)
+    assert rows_of(tmp_path, "learn")[-1]["value_noise"] == pytest.approx(1, abs=0.15)
+
+
+@pytest.mark.parametrize("actions", [spaces.Discrete(4), toys.box(1)])
+def test_noise_softens_discrete_targets_alone(actions):
+    setup = setup_of(lambda: toys.OneShot(toys.box(1), actions), {"policy.prior_weight": 0})
+    policy = stirred(setup.build_policy())
+    inputs = Inputs(np.ones((1, 1, 1), "f"), np.zeros((1, 0), "f"), np.zeros(1, int))
+
+    def target(noise):
+        policy.models[0].value_noise.fill_(noise)
+        return Reanalysis(inputs, setup.spec.present, np.zeros(1, np.uint64))(policy)[0, 0]
+
+    if isinstance(actions, spaces.Discrete):
+        assert target(0).max() / target(0).min() == pytest.approx(np.exp(5), rel=1e-3)
+        assert target(1e6) == pytest.approx(0.25, abs=1e-4)
+    else:
+        assert target(0) == target(1e6)
+
+
+def test_a_stored_policy_target_weighs_less_than_a_fresh_one():
+    options = {"policy.batch_size": 2, "policy.reanalyze_ratio": 0.5, "policy.unroll_decay": 1}
+    options |= {"policy.num_unroll_steps": 1, "policy.stale_target_weight": 0.2}
+    setup = setup_of(toys.Bandit, options)
+    shapes = [(1, 4, 1), (1, 4), (1, 4), (2, 4), (2, 4), (1, 4, 1), (2, 4, 2, 1), (2, 4, 1)]
+    targets, group = Targets(*map(np.ones, shapes)), setup.build_policy().groups[0]
+    batches = make_batches(torch.ones(4, 1), targets, np.ones((2, 2)), group, setup.config.policy)
+    for batch in batches:
+        assert batch.policy_weight.ravel().tolist() == pytest.approx([5 / 8, 1 / 8, 1 / 8, 1 / 8])
