@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from lzero_ma.entry import load_policy, train
+    from lzero_ma.entry import Trainer, load_policy, train
 
-__all__ = ["load_policy", "train"]
+__all__ = ["Trainer", "load_policy", "train"]
 
 
 def __getattr__(name: str) -> Any:

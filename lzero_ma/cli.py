@@ -30,7 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     _add_training_flags(train)
 
     evaluate = command("eval", commands.evaluate, "Play a trained policy.")
-    evaluate.add_argument("path", type=Path, metavar="PATH", help="a run folder or a policy file")
+    _add_policy_flags(evaluate)
     evaluate.add_argument("--episodes", type=int, metavar="N", help="default: as in the run")
     evaluate.add_argument(
         "--seed", type=int, metavar="N", help="of the first; default: a fresh one"
@@ -46,7 +46,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     evaluate.add_argument(
         "--others", metavar="PLAYER", help="fills the other seats: `self`, or as in a tournament"
     )
-    _add_playing_flags(evaluate, "env.kwargs.NAME, an argument of the environment")
+    _add_playing_flags(evaluate, "env.kwargs.NAME, or a search option")
+
+    export = command("export", commands.export, "Write a policy, without search, as ONNX.")
+    _add_policy_flags(export)
+    export.add_argument("--out", type=Path, required=True, metavar="F.onnx")
+    export.add_argument("--model", metavar="MODULE:CLASS", help="if it was trained with your own")
 
     check = command("check", commands.check, "Report what training would make of an environment.")
     check.add_argument("target", metavar="ENV", help=f"{_ENV_HELP}, or a config script")
@@ -107,6 +112,11 @@ def train_script(main_config: Mapping[str, Any], create_config: Mapping[str, Any
     )
     if status:
         sys.exit(status)
+
+
+def _add_policy_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, metavar="PATH", help="a run folder or a policy file")
+    parser.add_argument("--last", action="store_true", help="a run's last policy, not its best")
 
 
 def _add_training_flags(parser: argparse.ArgumentParser) -> None:

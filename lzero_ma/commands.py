@@ -35,13 +35,17 @@ def evaluate(arguments: Namespace) -> None:
     from lzero_ma.league.trajectories import read_trajectories
     from lzero_ma.storage.stored import load_snapshot, setup_for
 
-    path, kwargs = arguments.path, _env_kwargs(arguments)
-    snapshot = load_snapshot(path, arguments.model)
+    path, given = arguments.path, parse_assignments(arguments.set)
+    options = {key: given.pop(key) for key in list(given) if not key.startswith("env.kwargs")}
+    kwargs = resolve(given).env.kwargs
+    snapshot = load_snapshot(path, arguments.model, "last" if arguments.last else "best", options)
+    if arguments.no_search and (idle := options.keys() - {"policy.eval_temperature"}):
+        raise InputError(f"{min(idle)} has no effect with --no-search")
     if arguments.score:
         for flag in ("episodes", "seed", "video", "record", "others", "env"):
-            if getattr(arguments, flag) is not None or kwargs:
+            if getattr(arguments, flag) is not None or arguments.set:
                 raise InputError(
-                    f"--score plays nothing, so --{'set' if kwargs else flag} has no effect"
+                    f"--score plays nothing, so --{'set' if arguments.set else flag} has no effect"
                 )
         result = score(snapshot.build(), read_trajectories(arguments.score, snapshot.spec))
         text = "loss {loss:.4f} and accuracy {accuracy:.4f} over {decisions:,} decisions"
@@ -55,6 +59,14 @@ def evaluate(arguments: Namespace) -> None:
         text = "return {return_mean:,.2f} ± {return_std:,.2f} over {episodes} episodes"
         text += "; {win_rate:.0%} won, {loss_rate:.0%} lost" if "win_rate" in result else ""
     print(json.dumps(result) if arguments.json else text.format(**result))
+
+
+def export(arguments: Namespace) -> None:
+    from lzero_ma.export import export_onnx
+    from lzero_ma.storage.stored import load_snapshot
+
+    snapshot = load_snapshot(arguments.path, arguments.model, "last" if arguments.last else "best")
+    print(f"{arguments.out} takes {', '.join(export_onnx(snapshot, arguments.out))}")
 
 
 def check(arguments: Namespace) -> int:
@@ -149,12 +161,3 @@ def _flags_as_options(arguments: Namespace) -> dict[str, Any]:
         if value is not None and options.setdefault(key, value) != value:
             raise InputError(f"{key} is given twice: by its flag and by --set")
     return options
-
-
-def _env_kwargs(arguments: Namespace) -> dict[str, Any]:
-    options = parse_assignments(arguments.set)
-    if others := [key for key in options if not key.startswith("env.kwargs")]:
-        raise InputError(
-            f"a trained policy keeps its options; only env.kwargs can be set, not {others[0]}"
-        )
-    return resolve(options).env.kwargs

@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from lzero_ma.analysis.evaluation import evaluate, for_evaluation
-from lzero_ma.config.resolve import flatten
 from lzero_ma.config.script import Script, read_configs
 from lzero_ma.envs.source import EnvLike
 from lzero_ma.errors import InputError
-from lzero_ma.experiment import run_experiment
+from lzero_ma.experiment import Trainer, prepare_call, run_experiment
 from lzero_ma.rollout.setup import prepare
 from lzero_ma.storage.resuming import prepare_run
 from lzero_ma.storage.stored import load_snapshot, setup_for
 from lzero_ma.team import Team
+from lzero_ma.training.callbacks import Callback
 
 __all__ = [
+    "Trainer",
     "eval_muzero",
     "load_policy",
     "train",
@@ -37,23 +38,27 @@ def train(
     max_env_step: int | None = None,
     max_minutes: float | None = None,
     options: Mapping[str, Any] | None = None,
+    callbacks: Sequence[Callback] = (),
 ) -> Team:
     """Trains in `run_dir`, or resumes the run there, and returns its best evaluated policy.
 
     `env` is a Gymnasium id, `mamujoco:Hopper-3x1`, `package.module:factory` or a callable.
     `options` has dotted or nested keys; docs/options.md lists them, and the defaults.
+    Each callback gets each row of metrics, and ends the run, saved, by returning False.
     """
-    given = flatten({} if options is None else options)
-    arguments = {"seed": seed, "max_env_step": max_env_step, "max_minutes": max_minutes}
-    for key, value in arguments.items():
-        if value is not None and given.setdefault(key, value) != value:
-            raise InputError(f"{key} is {value!r} as an argument, but {given[key]!r} in options")
-    return Team(run_experiment(*prepare_run(Script({}, env), given, run_dir)))
+    limits = {"max_env_step": max_env_step, "max_minutes": max_minutes}
+    prepared = prepare_call(env, run_dir, options, seed=seed, **limits)
+    return Team(run_experiment(*prepared, callbacks=callbacks))
 
 
-def load_policy(path: PathLike, model: Any = None) -> Team:
-    """From a run folder or a policy file, onto the CPU. `model` names your own class, if any."""
-    return Team(load_snapshot(path, model))
+def load_policy(
+    path: PathLike, model: Any = None, which: str = "best", options: Mapping[str, Any] | None = None
+) -> Team:
+    """From a run folder or a policy file, onto the CPU. `model` names your own class, if any.
+
+    `which` is "best" or "last", and `options` may change the search.
+    """
+    return Team(load_snapshot(path, model, which, options))
 
 
 def train_muzero(

@@ -27,9 +27,11 @@ def examples(page):
 def test_examples_run(page, tmp_path, monkeypatch, capsys):
     train = lzero_ma.train
 
-    def briefly(env, options=None, **keywords):
+    def briefly(env, run_dir=None, options=None, **keywords):
         return train(
-            env, **keywords | {"max_env_step": 160, "options": QUICK | SHORT | (options or {})}
+            env,
+            run_dir,
+            **keywords | {"max_env_step": 160, "options": QUICK | SHORT | (options or {})},
         )
 
     monkeypatch.setattr(lzero_ma, "train", briefly, raising=False)
@@ -56,10 +58,10 @@ def test_examples_run(page, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("module", "names"),
     [
-        ("lzero_ma", "train load_policy"),
+        ("lzero_ma", "train load_policy Trainer"),
         (
             "lzero_ma.entry",
-            "train load_policy train_muzero train_muzero_with_gym_env eval_muzero "
+            "train Trainer load_policy train_muzero train_muzero_with_gym_env eval_muzero "
             "train_sez_independent_mamujoco",
         ),
         ("lzero_ma.model", "SampledEfficientZeroModel"),

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from lzero_ma.algorithms.player import ActMode, Decision, View
 from lzero_ma.config.policy import PolicyConfig
 from lzero_ma.config.schema import Config
 from lzero_ma.envs.spec import EnvSpec
-from lzero_ma.nn.features import Features
+from lzero_ma.errors import InputError
+from lzero_ma.nn.features import Features, Inputs
 from lzero_ma.nn.groups import AgentGroup
 from lzero_ma.replay.segment import GameSegment
 
@@ -24,6 +25,15 @@ class ActionScore(NamedTuple):
     loss: torch.Tensor  # [N] negative log-likelihood; of a continuous action, scaled to [-1, 1]
     likeliest: np.ndarray  # [N, dimensions] the policy's own compact action
     memory: np.ndarray  # [N, memory_size]
+
+
+class TreeNode(NamedTuple):
+    parent: int  # -1 for the root
+    visits: int
+    q: float  # of the action that leads here; at the root, the search's value
+    prior: float
+    chosen: bool  # the root's choice
+    action: Any  # in the environment's format
 
 
 class Policy(nn.Module, ABC):
@@ -49,6 +59,17 @@ class Policy(nn.Module, ABC):
     @abstractmethod
     def score_actions(self, group: int, view: View, action: np.ndarray) -> ActionScore:
         """What the bare policy makes of compact actions [N, D] by seats of one group."""
+
+    @abstractmethod
+    def bare_outputs(self, group: int, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """For export, in torch alone: logits or actions in [-1, 1] [N, W], and the next memory.
+
+        `inputs` holds tensors. `memory` is what follows the earlier observations; zeros at first.
+        """
+
+    def plan(self, view: View) -> list[TreeNode]:
+        """The tree behind one seat's decision, parents before their children."""
+        raise InputError(f"{self.config.type} has no search, so it has no plan")
 
     @abstractmethod
     def extra_shapes(self) -> dict[str, tuple[int, ...]]:

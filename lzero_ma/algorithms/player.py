@@ -1,5 +1,6 @@
 """What the collector needs of anything that fills a seat."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -24,6 +25,12 @@ class View:
     def __getitem__(self, rows: np.ndarray | slice) -> "View":
         parts = {name: part[rows] for name, part in vars(self).items() if part is not None}
         return View(**parts)
+
+    @staticmethod
+    def join(views: Sequence["View"]) -> "View":
+        columns = zip(*(vars(view).values() for view in views), strict=True)
+        whole = [parts for parts in columns if all(part is not None for part in parts)]
+        return View(*map(np.concatenate, whole))
 
     def with_history(self, length: int) -> tuple[Inputs, np.ndarray]:
         """Inputs that hold the last `length` observations, and the memory to keep for the next."""

@@ -69,6 +69,13 @@ class ActionCodec:
             return list(actions.tolist())
         return [actions[row, ...] for row in range(len(actions))]
 
+    def affine(self) -> tuple[np.ndarray, np.ndarray]:
+        """`decode` is the first of these plus the second times a compact action, then rounding."""
+        span = self._high - self._low
+        if not self.slot.factors:
+            return self._low + span / 2, span / 2
+        return self._low, span / (self._binned - 1) if self._binned else np.ones_like(span)
+
     def encode(self, action: Any) -> np.ndarray:
         """[slot.dimensions] for one of the environment's actions; raises if it is not one."""
         if np.asarray(action).dtype.kind not in "biuf":

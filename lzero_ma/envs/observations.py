@@ -14,7 +14,7 @@ MAX_OBSERVATION_SIZE = 2**21
 
 
 @dataclass(frozen=True)
-class _Leaf:
+class Leaf:
     path: tuple[Any, ...]  # keys and indices from the whole observation down to this part
     space: Any
     size: int
@@ -28,24 +28,24 @@ class ObservationCodec:
         self.has_mask = isinstance(space, spaces.Dict) and MASK_KEY in space.spaces
         leaves = list(_leaves(space, (), max_last_channels))
         unmasked = [leaf for leaf in leaves if leaf.path[:1] != (MASK_KEY,)]
-        self._leaves = sorted(unmasked or leaves, key=lambda leaf: leaf.image is None)
-        self.size = sum(leaf.size for leaf in self._leaves)
+        self.leaves = sorted(unmasked or leaves, key=lambda leaf: leaf.image is None)
+        self.size = sum(leaf.size for leaf in self.leaves)
         if not 1 <= self.size <= MAX_OBSERVATION_SIZE:
             raise InputError(
                 f"it has {self.size:,} entries; from 1 to {MAX_OBSERVATION_SIZE:,} can be used"
             )
-        self.images = tuple(leaf.image for leaf in self._leaves if leaf.image)
-        self.fits_bytes = all(_fits_bytes(leaf.space) for leaf in self._leaves)
+        self.images = tuple(leaf.image for leaf in self.leaves if leaf.image)
+        self.fits_bytes = all(_fits_bytes(leaf.space) for leaf in self.leaves)
 
     def least_scale(self) -> np.ndarray:
         """[size] what normalising divides by at least, so that a rare one-hot is not blown up."""
-        scales = [_least_scale(leaf) for leaf in self._leaves]
-        return np.repeat(scales, [leaf.size for leaf in self._leaves])
+        scales = [_least_scale(leaf) for leaf in self.leaves]
+        return np.repeat(scales, [leaf.size for leaf in self.leaves])
 
     def write(self, observation: Any, out: np.ndarray) -> None:
         """Fills the start of `out`. Raises ValueError if the observation does not fit its space."""
         start = 0
-        for leaf in self._leaves:
+        for leaf in self.leaves:
             value = observation
             try:
                 for key in leaf.path:
@@ -60,7 +60,7 @@ class ObservationCodec:
             start += leaf.size
 
 
-def _write_leaf(leaf: _Leaf, value: np.ndarray, out: np.ndarray) -> None:
+def _write_leaf(leaf: Leaf, value: np.ndarray, out: np.ndarray) -> None:
     space = leaf.space
     if value.dtype.kind not in "biuf":
         raise ValueError("it holds something other than numbers")
@@ -82,7 +82,7 @@ def _write_leaf(leaf: _Leaf, value: np.ndarray, out: np.ndarray) -> None:
     out[np.cumsum(counts) - counts + index.astype(int)] = 1
 
 
-def _leaves(space: spaces.Space[Any], path: tuple[Any, ...], most: int | None) -> Iterator[_Leaf]:
+def _leaves(space: spaces.Space[Any], path: tuple[Any, ...], most: int | None) -> Iterator[Leaf]:
     if isinstance(space, spaces.Dict):
         for key, part in space.spaces.items():
             yield from _leaves(part, (*path, key), most)
@@ -90,13 +90,13 @@ def _leaves(space: spaces.Space[Any], path: tuple[Any, ...], most: int | None) -
         for index, part in enumerate(space.spaces):
             yield from _leaves(part, (*path, index), most)
     elif isinstance(space, spaces.Box):
-        yield _Leaf(path, space, space.low.size, *_image_shape(space, most))
+        yield Leaf(path, space, space.low.size, *_image_shape(space, most))
     elif isinstance(space, spaces.Discrete):
-        yield _Leaf(path, space, int(space.n), None)
+        yield Leaf(path, space, int(space.n), None)
     elif isinstance(space, spaces.MultiDiscrete):
-        yield _Leaf(path, space, int(space.nvec.sum(dtype=float)), None)
+        yield Leaf(path, space, int(space.nvec.sum(dtype=float)), None)
     elif isinstance(space, spaces.MultiBinary):
-        yield _Leaf(path, space, int(np.prod(space.shape)), None)
+        yield Leaf(path, space, int(np.prod(space.shape)), None)
     else:
         raise InputError(
             f"{type(space).__name__} cannot be read; observations must be made of Box, Discrete, "
@@ -119,7 +119,7 @@ def _image_shape(space: spaces.Box, most: int | None) -> tuple[tuple[int, int, i
     return (space.low.size // (height * width), height, width), channels_last
 
 
-def _least_scale(leaf: _Leaf) -> float:
+def _least_scale(leaf: Leaf) -> float:
     if leaf.image:
         span = float(leaf.space.high.max()) - float(leaf.space.low.min())
         return span / 4 if 0 < span <= 65_535 else 1.0

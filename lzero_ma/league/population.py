@@ -151,7 +151,7 @@ class Population(Run):
             for number, (start, stop) in enumerate(pairwise(edges))
         ]
 
-    def _play_evaluation(self) -> dict[str, Any]:
+    def play_evaluation(self) -> dict[str, Any]:
         return self._matchmaker.summarise(self._play(self._matchmaker.evaluation_matches())) | {
             "member": self._leader
         }

@@ -1,5 +1,6 @@
 """Trajectory files: JSON lines, one for each decision. docs/partners.md gives the format."""
 
+import copy
 import gzip
 import json
 import zlib
@@ -26,7 +27,8 @@ from lzero_ma.workers.pool import Resource
 from lzero_ma.workers.state import SETUP, WorkerState
 
 HEADER = {"format": "lzero-ma trajectories", "version": 1}
-KEYS = ("episode", "agent", "observation", "action", "state", MASK_KEY)
+KEYS: tuple[str, ...] = ("episode", "agent", "observation", "action", "state", MASK_KEY)
+KEYS += ("reward", "terminated", "truncated")  # cloning reads none of these
 MAX_LINE_BYTES, MAX_BYTES = 2**26, 2**33  # of text in a line; of arrays for a whole file
 
 
@@ -75,19 +77,29 @@ def record_trajectories(
     def decisions(arena: Arena) -> Iterator[dict[str, Any]]:
         for number, match in enumerate(matches):
             arena.begin(0, match)
+            lines: dict[int, dict[str, Any]] = {}  # each seat's newest, until its outcome is known
             while arena.matches[0] is not None:
                 action = arena.decide(lambda name: (worker_state.player(name), mode))
                 time_step = arena.envs.time_steps[0]
                 for seat in time_step.acting:
-                    line = {"episode": number, "agent": spec.agents[seat]}
+                    line: dict[str, Any] = {"episode": number, "agent": spec.agents[seat]}
                     line["observation"] = time_step.observations[seat]
                     line["action"] = spec.actions[seat].decode(action[:, seat])[0]
                     if spec.state_size:
                         line["state"] = arena.envs.state[0]
                     if (mask := time_step.infos[seat].get(MASK_KEY)) is not None:
                         line[MASK_KEY] = mask
-                    yield line
+                    if seat in lines:
+                        yield lines.pop(seat)
+                    lines[seat] = copy.deepcopy(line) | {"reward": 0.0}
+                    lines[seat] |= {"terminated": False, "truncated": False}
                 played.extend(arena.step(action).values())
+                for seat, line in lines.items():
+                    line["reward"] += float(arena.envs.reward[0, seat])
+                    if arena.envs.ended[0, seat]:
+                        line["terminated"] = bool(arena.envs.terminated[0, seat])
+                        line["truncated"] = not line["terminated"]
+            yield from lines.values()
 
     with closing(Arena(setup, evaluating=True)) as arena:
         write_trajectories(path, decisions(arena))

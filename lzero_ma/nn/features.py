@@ -61,22 +61,24 @@ class Normaliser(nn.Module):
         self.variance[group] = torch.from_numpy(variance)
         self.scale[group] = torch.from_numpy(1 / std)
 
-    def forward(self, values: np.ndarray, groups: np.ndarray | None = None) -> Tensor:
+    def forward(self, values: np.ndarray, groups: Tensor | None = None) -> Tensor:
         """`values` [N, history, size] with each row's group [N]; by default the only group."""
         shift, scale = self.shift, self.scale
         if groups is not None and len(shift) > 1:
-            index = torch.from_numpy(groups).to(shift.device)
-            shift, scale = shift.index_select(0, index), scale.index_select(0, index)
-        centred = torch.from_numpy(values).to(shift.device) - shift[:, None]
+            shift, scale = shift.index_select(0, groups), scale.index_select(0, groups)
+        centred = torch.as_tensor(values).to(shift.device) - shift[:, None]
         return centred.mul_(scale[:, None]).clamp_(-_CLIP, _CLIP)
 
 
 class Features(nn.Module):
     """Each image with its history as channels, then the history of everything else."""
 
+    members: Tensor
+
     def __init__(self, spec: EnvSpec, group: AgentGroup, history: int) -> None:
         super().__init__()
         self.group = group
+        self.register_buffer("members", torch.from_numpy(group.member_index.clip(0)), False)
         self.images = [(history * channels, *sides) for channels, *sides in group.images]
         self._observed = max(spec.observations[seat].size for seat in group.members)
         self._parts = [math.prod(shape) for shape in group.images]
@@ -94,11 +96,14 @@ class Features(nn.Module):
 
     def forward(self, inputs: Inputs) -> Tensor:
         """[N, size]"""
-        member = self.group.member_index[inputs.seat]
-        normalised = self.observation(inputs.observation[..., : self._observed], member)
+        observed = inputs.observation[..., : self._observed]
+        normalised = self.observation(observed, self._member(inputs))
         if not self.images:
             return normalised.flatten(1)
         return torch.cat([part.flatten(1) for part in normalised.split(self._parts, 2)], 1)
+
+    def _member(self, inputs: Inputs) -> Tensor:
+        return self.members.index_select(0, torch.as_tensor(inputs.seat).to(self.members.device))
 
 
 class TeamFeatures(Features):
@@ -119,8 +124,7 @@ class TeamFeatures(Features):
             self.state.update(0, state[seen[:, self.group.members].any(1)])
 
     def forward(self, inputs: Inputs) -> Tensor:
-        member = torch.from_numpy(self.group.member_index[inputs.seat]).to(self.ids.device)
-        parts = [super().forward(inputs), self.ids.index_select(0, member)]
+        parts = [super().forward(inputs), self.ids.index_select(0, self._member(inputs))]
         if self.state is not None:
             parts.append(self.state(inputs.state[:, None]).flatten(1))
         return torch.cat(parts, 1)

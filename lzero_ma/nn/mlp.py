@@ -39,7 +39,7 @@ class Mlp(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, in] -> [N, out]"""
-        if not x.is_cpu or x.dtype != torch.float32:
+        if not x.is_cpu or x.dtype != torch.float32 or torch.compiler.is_compiling():
             return self.forward_in_torch(x)
         if torch.is_grad_enabled():
             return _CompiledMlp.apply(self.flat, x, self.kernel)

@@ -11,7 +11,7 @@ from lzero_ma.algorithms.player import ActMode, Player, View
 from lzero_ma.envs.adapters import SCORE_KEY
 from lzero_ma.envs.vector import VectorEnv
 from lzero_ma.errors import InputError
-from lzero_ma.rollout.matches import LEARNER, Episode, Match, Task
+from lzero_ma.rollout.matches import LEARNER, Episode, Match, Task, mean_numbers
 from lzero_ma.rollout.scripted import ScriptedPlayer
 from lzero_ma.rollout.setup import Setup
 from lzero_ma.seeding import mix
@@ -85,11 +85,14 @@ class Arena:
         finished = {}
         for index in busy:
             if not envs.time_steps[index].acting and (match := self.matches[index]):
-                for seat, info in envs.time_steps[index].infos.items():
+                infos = envs.time_steps[index].infos
+                for seat, info in infos.items():
                     self.returns[index, seat] = np.mean(
                         info.get(SCORE_KEY, self.returns[index, seat])
                     )
-                finished[index] = Episode(match, self.returns[index].copy(), int(envs.steps[index]))
+                own = [infos[seat] for seat in infos if match.seats[seat] == LEARNER]
+                numbers, length = mean_numbers(own or infos.values()), int(envs.steps[index])
+                finished[index] = Episode(match, self.returns[index].copy(), length, numbers)
                 self.matches[index] = None
         return finished
 

@@ -1,7 +1,8 @@
 """Who plays an episode, on which task, and how it went."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -44,6 +45,7 @@ class Episode:
     match: Match
     returns: np.ndarray  # [A] unshaped
     length: int
+    info: dict[str, float] = field(default_factory=dict)  # the last step's numbers
     # How well the learner's values fitted; only training fills them in.
     metrics: dict[str, float] = field(default_factory=dict)
 
@@ -59,6 +61,18 @@ class Episode:
         return 0.5 + 0.5 * float(
             np.sign(round(self.return_of(player) - self.returns[~own].mean(), 9))
         )
+
+
+def mean_numbers(infos: Iterable[Mapping[Any, Any]]) -> dict[str, float]:
+    """Each finite number or boolean, as a mean over the dicts that have it."""
+    found = defaultdict(list)
+    for info in infos:
+        for name, value in info.items():
+            if isinstance(value, np.ndarray | np.generic) and value.size == 1:
+                value = value.item()
+            if isinstance(value, int | float) and abs(value) < 1e150:
+                found[str(name)].append(value)
+    return {name: sum(values) / len(values) for name, values in found.items()}
 
 
 class TaskSource(Protocol):

@@ -62,6 +62,12 @@ class TreeSearch:
             self._searcher = ctree.Searcher(self._slots, *self.settings, self._threads)
         return SearchResult(*self._searcher.search(network, latent, *roots))
 
+    def describe(self) -> np.ndarray:
+        """The tree of the last search, which had one root; see `Forest.describe`."""
+        ran = self._searcher or self._forest
+        assert ran is not None
+        return ran.describe(0)
+
     def run(self, root: Prediction, recurrent: RecurrentFunction, roots: Roots) -> SearchResult:
         node_bytes = 4 * (root.state.shape[1] + root.policy[0].numel())
         node_bytes += 20 * int(self.settings.values["candidates"])

@@ -24,8 +24,16 @@ def upgrade_header(header: Mapping[str, Any]) -> dict[str, Any]:
 
 def upgrade_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     if _version_of({"format_version": 1} | state) == 1:
-        state = state | {"acting_weights": None, "by_agent": {}, "matchmaker": state.get("coach")}
+        state = state | {"acting_weights": None, "by_agent": {}, "info": {}}
+        state["matchmaker"] = state.get("coach")
     return state
+
+
+def last_weights(state: dict[str, Any]) -> Any:
+    """Format 1 kept its last policy only in its checkpoint."""
+    if "members" in state:
+        return state["members"][state["leader"]]["weights"]
+    return state["learner"]["policy"]
 
 
 def released_script(name: str | None, version: int) -> dict[str, Any] | None:

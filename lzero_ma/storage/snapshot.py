@@ -20,7 +20,7 @@ from lzero_ma.errors import InputError
 from lzero_ma.files import replace_bytes
 from lzero_ma.storage.migrations import FORMAT_VERSION, upgrade_header
 
-POLICY_FILE = "policy.safetensors"
+POLICY_FILE, LAST_POLICY_FILE = "policy.safetensors", "last.safetensors"
 _KEY = "lzero_ma"
 
 

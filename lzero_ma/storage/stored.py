@@ -1,5 +1,6 @@
 """A stored policy, set up to play in its own environment again or to start a new run."""
 
+import dataclasses
 import importlib.machinery
 import os
 import sys
@@ -8,13 +9,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lzero_ma.config.resolve import replace, to_flat
+from lzero_ma.algorithms.base import ModelClass
+from lzero_ma.algorithms.build import complete
+from lzero_ma.config.option import brief
+from lzero_ma.config.resolve import flatten, replace, to_flat, unmet_condition
+from lzero_ma.config.schema import OPTIONS
 from lzero_ma.envs.probe import examine
 from lzero_ma.envs.source import ENV_PACKAGES, FAMILIES, EnvLike, find_env, import_named, name_of
 from lzero_ma.errors import InputError
 from lzero_ma.rollout.setup import Setup, find_model_class
+from lzero_ma.storage.checkpoint import Checkpoints
+from lzero_ma.storage.migrations import last_weights
 from lzero_ma.storage.run_folder import CONFIG_FILE
-from lzero_ma.storage.snapshot import Snapshot, policy_file
+from lzero_ma.storage.snapshot import LAST_POLICY_FILE, Snapshot, policy_file
 
 _ENV_FACTORIES = ("env", "parallel_env", "raw_env")
 _SHAPING_KEYS = (
@@ -23,11 +30,39 @@ _SHAPING_KEYS = (
 )
 
 
-def load_snapshot(path: str | os.PathLike[str], model: Any = None) -> Snapshot:
-    snapshot = Snapshot.load(path, None if model is None else find_model_class(model))
+def load_snapshot(
+    path: str | os.PathLike[str],
+    model: Any = None,
+    which: str = "best",
+    options: Mapping[str, Any] | None = None,
+) -> Snapshot:
+    if which not in ("best", "last"):
+        raise InputError(f'which must be "best" or "last", not {brief(which)}')
+    model_class = None if model is None else find_model_class(model)
+    snapshot = (Snapshot.load if which == "best" else _last)(Path(path), model_class)
     if model is not None and not snapshot.config.policy.model.custom_class:
         raise InputError(f"{path} was trained with the built-in model, not with {name_of(model)}")
-    return snapshot
+    changes = flatten({} if options is None else options)
+    for key in changes:
+        if key not in OPTIONS or not OPTIONS[key].search:
+            allowed = ", ".join(key for key, option in OPTIONS.items() if option.search)
+            raise InputError(f"a trained policy keeps its {key}; only these can be set: {allowed}")
+    config = complete(replace(snapshot.config, changes), snapshot.spec)
+    for key in changes:
+        if unmet := unmet_condition(config, key):
+            raise InputError(f"{key} has no effect unless {unmet}")
+    return dataclasses.replace(snapshot, config=config)
+
+
+def _last(folder: Path, model_class: ModelClass | None) -> Snapshot:
+    if (folder / LAST_POLICY_FILE).is_file():
+        return Snapshot.load(folder / LAST_POLICY_FILE, model_class)
+    best, state = Snapshot.load(folder, model_class), Checkpoints(folder / "ckpt").load()
+    if state is None:
+        raise InputError(f"only a training run's folder has a last policy, and {folder} is none")
+    return dataclasses.replace(
+        best, weights=last_weights(state), facts={"env_step": state["env_step"]}
+    )
 
 
 def starting_point(setup: Setup) -> Snapshot | None:

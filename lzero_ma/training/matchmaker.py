@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lzero_ma.rollout.matches import LEARNER, Episode, Match, MatchDistribution
+from lzero_ma.rollout.matches import LEARNER, Episode, Match, MatchDistribution, mean_numbers
 from lzero_ma.rollout.setup import Setup
 from lzero_ma.storage.metrics import Row
 from lzero_ma.storage.snapshot import Snapshot
@@ -65,6 +65,7 @@ class Matchmaker(ABC):
             "return_std": float(np.std(returns)),
             "episodes": len(episodes),
             "length_mean": float(np.mean([episode.length for episode in episodes])),
+            "info": mean_numbers(episode.info for episode in episodes),
         } | self._by_agent(episodes)
 
     def _by_agent(self, episodes: Sequence[Episode]) -> dict[str, Any]:

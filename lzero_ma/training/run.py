@@ -17,7 +17,7 @@ from lzero_ma.storage.checkpoint import Checkpoints
 from lzero_ma.storage.curve import draw_curve
 from lzero_ma.storage.metrics import MetricsLog
 from lzero_ma.storage.run_folder import METRICS_FILE, RunFolder
-from lzero_ma.storage.snapshot import POLICY_FILE, Snapshot
+from lzero_ma.storage.snapshot import LAST_POLICY_FILE, POLICY_FILE, Snapshot
 from lzero_ma.storage.wandb_logger import wandb_logger
 from lzero_ma.workers.backends import start_workers
 
@@ -75,7 +75,7 @@ class Run(ABC):
     def _build(self, fresh: bool) -> None: ...
 
     @abstractmethod
-    def _play_evaluation(self) -> dict[str, Any]: ...
+    def play_evaluation(self) -> dict[str, Any]: ...
 
     @abstractmethod
     def _state_dict(self) -> dict[str, Any]: ...
@@ -118,7 +118,7 @@ class Run(ABC):
         self.log.add({"kind": kind, **counters, "wall_s": round(self.wall_s, 3), **metrics})
 
     def evaluate(self) -> None:
-        metrics = self._play_evaluation()
+        metrics = self.play_evaluation()
         self.record("eval", metrics)
         self._evaluated_at, score = self.env_step, metrics["return_mean"]
         if self._best_return is None or score >= self._best_return or not self.keeps_best:
@@ -151,6 +151,7 @@ class Run(ABC):
             self.checkpoints.save(self.env_step, common | self._state_dict())
             if self.env_step:
                 self._draw()
+                self.snapshot().save(self.folder.path / LAST_POLICY_FILE)
                 if self._best_return is None:  # stopped before its first evaluation
                     self.snapshot().save(self.folder.path / POLICY_FILE)
         self.saved_at, self._saved_wall_s = self.env_step, self.wall_s

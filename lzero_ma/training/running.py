@@ -13,6 +13,7 @@ from types import FrameType
 from tqdm import tqdm
 
 from lzero_ma.errors import EnvError
+from lzero_ma.training.callbacks import Callbacks
 from lzero_ma.training.run import Run
 from lzero_ma.workers.signals import Stop
 
@@ -20,7 +21,7 @@ log = logging.getLogger("lzero_ma")
 SILENCE_S = 120.0  # without a finished round, before the environment is named
 
 
-def run_to_end(run: Run, stop: Stop, max_updates: int | None = None) -> None:
+def run_to_end(run: Run, stop: Stop, callbacks: Callbacks, max_updates: int | None = None) -> None:
     config = run.config
     stop.listeners.append(run.workers.interrupt)
     stop.on_overdue = partial(_abandon_round, run)
@@ -30,15 +31,17 @@ def run_to_end(run: Run, stop: Stop, max_updates: int | None = None) -> None:
     bar = ProgressBar(config.max_env_step, config.max_minutes, config.log.progress)
     try:
         with bar, run.saving_on_env_error(), _naming_a_hang(run):
-            while not (run.finished or stop.signal):
+            while not (run.finished or stop.signal or callbacks.stopped):
                 if max_updates is not None and run.updates >= max_updates:
                     break
                 run.step()
+                callbacks.notify()
                 bar.show(run.env_step, run.wall_s, run.last_return)
-            if stop.signal:
+            if stop.signal or (callbacks.stopped and not run.finished):
                 run.save()
             else:
                 run.conclude()
+                callbacks.notify()
                 bar.show(run.env_step, run.wall_s, run.last_return)
     except EnvError as error:
         if not stop.signal:
@@ -46,7 +49,7 @@ def run_to_end(run: Run, stop: Stop, max_updates: int | None = None) -> None:
         log.warning("%s", error)
     finally:
         stop.on_overdue = None
-    if stop.signal:
+    if stop.signal or (callbacks.stopped and not run.finished):
         log.warning("saved at env step %s; the same command resumes", f"{run.env_step:,}")
     else:
         log.info("%s", _summary(run))

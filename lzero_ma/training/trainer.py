@@ -28,6 +28,7 @@ from lzero_ma.workers.pool import Job, Resource
 from lzero_ma.workers.state import PROGRESS, SETUP, WorkerState
 
 log = logging.getLogger("lzero_ma")
+_MEANS = ("collected", "learnt", "by_agent", "info")  # since the last rows
 
 
 class TrainingRun(Run):
@@ -36,11 +37,7 @@ class TrainingRun(Run):
         self.keeps_best = self.matchmaker.keeps_best
         self.round_steps = setup.config.round_steps
         self.progress: list[Progress] = [{} for _ in range(setup.config.env.collector_env_num)]
-        self._collected, self._learnt, self._by_agent = (
-            RunningMeans(),
-            RunningMeans(),
-            RunningMeans(),
-        )
+        self._means = {name: RunningMeans() for name in _MEANS}
         self._hand_overs = 0
         self._interrupted = False  # the round's updates are made, but its data never came
         super().__init__(setup, run_dir)
@@ -158,7 +155,7 @@ class TrainingRun(Run):
 
     def _absorb(self, rollouts: list[Rollout], results: list[Any]) -> list[Episode]:
         segment = GameSegment.join([rollout.segment for rollout in rollouts])
-        self._collected.add(self.learner.absorb(segment, results, self.env_step))
+        self._means["collected"].add(self.learner.absorb(segment, results, self.env_step))
         news = [progress for rollout in rollouts for progress in rollout.progress]
         self.progress = list(map(advance, self.progress, news))
         for rollout in rollouts:
@@ -172,44 +169,43 @@ class TrainingRun(Run):
         episodes = [episode for rollout in rollouts for episode in rollout.episodes]
         for episode in episodes:
             metrics = {"return_mean": episode.return_of(), "length_mean": episode.length}
-            self._collected.add(metrics | episode.metrics)
-            self._by_agent.add(dict(zip(self.setup.spec.agents, episode.returns, strict=True)))
-        self._collected.add({"rounds": 1})
+            self._means["collected"].add(metrics | episode.metrics)
+            self._means["info"].add(episode.info)
+            self._means["by_agent"].add(
+                dict(zip(self.setup.spec.agents, episode.returns, strict=True))
+            )
+        self._means["collected"].add({"rounds": 1})
         return episodes
 
     def _learn(self) -> None:
         with self.timed("learn"), _without_subnormals():
-            self._learnt.add(self.learner.learn(self.env_step))
+            self._means["learnt"].add(self.learner.learn(self.env_step))
 
     def log_progress(self) -> None:
-        if not self._collected.count("rounds"):
+        if not self._means["collected"].count("rounds"):
             return
-        collected: dict[str, Any] = self._collected.means()
+        collected: dict[str, Any] = self._means["collected"].means()
         del collected["rounds"]
-        collected["episodes"] = self._collected.count("return_mean")
+        collected["episodes"] = self._means["collected"].count("return_mean")
         if collected["episodes"]:
-            collected["return_std"] = self._collected.std("return_mean")
-            by_agent = self._by_agent.means()
+            collected["return_std"] = self._means["collected"].std("return_mean")
+            collected["info"] = self._means["info"].means()
+            by_agent = self._means["by_agent"].means()
             if len(self.setup.spec.teams) > 1 or len(set(by_agent.values())) > 1:
                 collected["return_by_agent"] = by_agent
         seconds = {name: round(total, 3) for name, total in self.seconds.items()}
         self.record(
             "collect", collected | self.matchmaker.metrics(self.env_step) | {"seconds": seconds}
         )
-        if learnt := self._learnt.means():
+        if learnt := self._means["learnt"].means():
             self.record("learn", learnt)
-        self._collected, self._learnt, self._by_agent = (
-            RunningMeans(),
-            RunningMeans(),
-            RunningMeans(),
-        )
+        self._means = {name: RunningMeans() for name in _MEANS}
 
-    def _play_evaluation(self) -> dict[str, Any]:
+    def play_evaluation(self) -> dict[str, Any]:
         return self.matchmaker.summarise(self.play(self.matchmaker.evaluation_matches()))
 
     def _parts(self) -> dict[str, Any]:
-        tallies = {"collected": self._collected, "learnt": self._learnt, "by_agent": self._by_agent}
-        return {"learner": self.learner, **tallies}
+        return {"learner": self.learner, **self._means}
 
     def _state_dict(self) -> dict[str, Any]:
         parts = {name: part.state_dict() for name, part in self._parts().items()}

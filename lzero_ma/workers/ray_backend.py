@@ -129,10 +129,10 @@ class _Remote:
     def __init__(self, paths: list[str]) -> None:
         sys.path += [path for path in paths if path not in sys.path]
         torch.set_num_threads(1)
-        self._station = WorkerState()
+        self._state = WorkerState()
 
     def do(self, message: bytes) -> bytes:
-        return answer(self._station, message)
+        return answer(self._state, message)
 
 
 def _task(paths: list[str], message: bytes) -> bytes:

@@ -1,6 +1,5 @@
 """The compiled network and search against the torch model and the callback path."""
 
-
 import numpy as np
 import pytest
 import torch

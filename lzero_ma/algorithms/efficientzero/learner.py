@@ -13,7 +13,13 @@ from torch import Tensor, nn
 from lzero_ma.algorithms.base import Learner, Weights, load_weights, weights_of
 from lzero_ma.algorithms.efficientzero import search_settings
 from lzero_ma.algorithms.efficientzero.gradients import Gradients
-from lzero_ma.algorithms.efficientzero.loss import Batch, Loss, make_batches, value_errors
+from lzero_ma.algorithms.efficientzero.loss import (
+    Batch,
+    Loss,
+    make_batches,
+    value_errors,
+    with_own_targets,
+)
 from lzero_ma.algorithms.efficientzero.policy import SampledEfficientZeroPolicy
 from lzero_ma.algorithms.efficientzero.reanalysis import Reanalysis, reanalysis_tasks
 from lzero_ma.algorithms.efficientzero.reward_scale import RewardScale
@@ -160,6 +166,7 @@ class PlannerLearner(Learner):
             part = Draw(*(array[first : first + chunk] for array in draw))
             norms = []
             for batch in self._batches(group, part, env_step, random):
+                batch = with_own_targets(model, batch)
                 fit = self._gradients[group](batch)
                 norms.append(self.optimisers[group].apply_gradients())
                 with torch.no_grad():

@@ -10,9 +10,12 @@ from torch.nn import functional
 from lzero_ma.algorithms.efficientzero.config import PlannerConfig
 from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
 from lzero_ma.algorithms.efficientzero.targets import Targets
+from lzero_ma.errors import InputError
 from lzero_ma.nn.factors import Factors
 from lzero_ma.nn.groups import AgentGroup
 from lzero_ma.nn.mlp import Mlp
+
+_RESERVED = ("kind", "env_step", "train_iter", "wall_s", "lr", "grad_norm", "total_loss")
 
 
 class Batch(NamedTuple):
@@ -79,6 +82,14 @@ def make_batches(
     return [Batch(*parts) for parts in zip(*columns, strict=True)]
 
 
+@torch.no_grad()
+def with_own_targets(model: SampledEfficientZeroModel, batch: Batch) -> Batch:
+    value = model.value_targets(batch)
+    if not isinstance(value, Tensor) or value.shape != batch.value.shape:
+        raise InputError(f"value_targets must return a tensor of shape {tuple(batch.value.shape)}")
+    return batch._replace(value=value.float().contiguous())
+
+
 class Loss(nn.Module):
     """Holds what only training needs: SimSiam's two heads, if they are used."""
 
@@ -117,6 +128,13 @@ class Loss(nn.Module):
         if config.policy_entropy_weight:
             entropy = _total(self._entropy(model, location, std), batch.policy_weight)
             losses["entropy"] = -config.policy_entropy_weight * entropy
+        losses = {f"{name}_loss": loss for name, loss in losses.items()}
+        for name, loss in model.extra_losses(batch, unroll).items():
+            if name in losses or name in _RESERVED or not isinstance(name, str):
+                raise InputError(f"extra_losses cannot be named {name!r}: the rows have that key")
+            if not (isinstance(loss, Tensor) and loss.ndim == 0 and loss.requires_grad):
+                raise InputError(f"extra_losses: {name} must be one number, with a gradient")
+            losses[name] = loss
         value, reward = value.view(batch.value.shape), reward.view(batch.reward.shape)
         return Fit(losses, value, reward, unroll.continuation, latent_error, location, std)
 
@@ -152,7 +170,7 @@ class Loss(nn.Module):
     def diagnose(
         self, model: SampledEfficientZeroModel, batch: Batch, fit: Fit
     ) -> dict[str, float]:
-        metrics = {f"{name}_loss": loss for name, loss in fit.losses.items()}
+        metrics = dict(fit.losses)
         metrics["total_loss"] = torch.stack(list(fit.losses.values())).sum()
         by_depth = {
             "value_error": (0, (fit.value - batch.value).abs(), batch.value_weight),
@@ -174,7 +192,7 @@ class Loss(nn.Module):
         if self.factors.count:
             log = self.factors.log_softmax(fit.location[0])
             metrics["policy_entropy"] = -(log.exp() * log).sum(1).mean() / self.factors.count
-        return {name: float(metric) for name, metric in metrics.items()}
+        return {name: float(metric) for name, metric in (metrics | fit.losses).items()}
 
 
 @torch.no_grad()

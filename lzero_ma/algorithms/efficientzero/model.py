@@ -1,6 +1,6 @@
 """Representation, dynamics and prediction. ctree/src/nn/network.cpp mirrors the inference."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,9 @@ from lzero_ma.nn.groups import AgentGroup
 from lzero_ma.nn.mlp import Mlp
 from lzero_ma.nn.support import Support
 from lzero_ma.search.tree_search import Prediction, Transition
+
+if TYPE_CHECKING:
+    from lzero_ma.algorithms.efficientzero.loss import Batch
 
 
 class Unroll(NamedTuple):
@@ -89,6 +92,14 @@ class SampledEfficientZeroModel(nn.Module):
     def build_policy(self, inputs: int, outputs: int) -> nn.Module:
         """Latent state -> the policy's parameters."""
         return Mlp([inputs, *self._hidden, outputs], output_scale=0)
+
+    def extra_losses(self, batch: "Batch", unroll: Unroll) -> dict[str, Tensor]:
+        """Your own losses, one number each. They are added to ours, and logged by their names."""
+        return {}
+
+    def value_targets(self, batch: "Batch") -> Tensor:
+        """[K + 1, B] what the value network is trained towards."""
+        return batch.value
 
     def _build_features(self, spec: EnvSpec, history: int) -> Features:
         return Features(spec, self.group, history)

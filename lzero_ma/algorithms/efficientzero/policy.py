@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
-from lzero_ma.algorithms.base import ActionScore, Policy
+from lzero_ma.algorithms.base import ActionScore, Policy, TreeNode
 from lzero_ma.algorithms.efficientzero import search_settings as settings
 from lzero_ma.algorithms.efficientzero.config import PlannerConfig
 from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
@@ -71,6 +71,30 @@ class SampledEfficientZeroPolicy(Policy):
         if mode.explore and (tossed := self._at_random(view.seed)).any():
             action[tossed] = self.spec.random_actions(view.seat, view.legal, view.seed)[tossed]
         return Decision(action, memory, extras)
+
+    def plan(self, view: View) -> list[TreeNode]:
+        plan = settings.playing(self.config, self.temperature(ActMode()))
+        result = self.search(view.with_history(self.history)[0], view.legal, view.seed, plan)
+        ((group, _),) = self.rows_by_group(view.seat)
+        rows = self._search_for(group, plan).describe()
+        rows[0, 3] = result.value[0]
+        actions = self.spec.actions[view.seat[0]].decode(rows[:, 6:])
+        return [
+            TreeNode(int(parent), int(visits), q, prior, bool(chosen), action)
+            for (parent, visits, _, q, prior, chosen), action in zip(
+                rows[:, :6].tolist(), actions, strict=True
+            )
+        ]
+
+    def bare_outputs(self, group: int, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+        model, layout = self.models[group], self.groups[group]
+        slot = self.spec.slots[layout.members[0]]
+        location, _ = model.predict_policy(model.represent(model.features(inputs)))
+        own = torch.as_tensor(layout.offsets[layout.own_slot, None] + np.arange(slot.width))
+        location = location.gather(1, own.clamp(max=layout.width - 1)[inputs.seat])
+        if not slot.factors:
+            location = (location.tanh() / math.tanh(RAW_ACTION_LIMIT)).clamp(-1, 1)
+        return location, memory
 
     def _at_random(self, seed: np.ndarray) -> np.ndarray:
         """[N] which of these decisions collection leaves to chance."""

@@ -68,7 +68,9 @@ class ActorCritic(nn.Module):
         encoded = functional.silu(functional.layer_norm(encoded, (self.lstm_size,)))
         hidden, cell = memory.chunk(2, 1)
         outputs = []
-        for x, kept in zip(encoded.split(len(memory)), ~first[..., None], strict=True):
+        for x, kept in zip(
+            encoded.view(len(first), -1, self.lstm_size), ~first[..., None], strict=True
+        ):
             hidden, cell = lstm_step(self.gates, x, hidden * kept, cell * kept)
             outputs.append(hidden)
         remembered = torch.cat(outputs)

@@ -14,6 +14,7 @@ from lzero_ma.algorithms.ppo.model import ActorCritic
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
 from lzero_ma.nn.factors import IMPOSSIBLE, Factors
+from lzero_ma.nn.features import Inputs
 from lzero_ma.nn.groups import group_seats
 from lzero_ma.replay.views import encode_actions
 from lzero_ma.seeding import uniforms
@@ -96,6 +97,12 @@ class PpoPolicy(Policy):
             _, likeliest = self._sample(group, outputs.detach(), inputs, view.seed, temperature=0)
         memories = [view.with_history(self.history)[1], kept.detach().cpu().numpy()]
         return ActionScore(-log_prob, likeliest, np.concatenate(memories, 1))
+
+    def bare_outputs(self, group: int, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+        model = self.models[group]
+        goes_on = torch.zeros(1, 1, dtype=torch.bool)
+        outputs, _, memory = model.act(model.features(inputs), memory, goes_on)
+        return outputs if model.slot.factors else outputs.clamp(-1, 1), memory
 
     def inputs(self, group: int, view: View) -> PpoInputs:
         model = self.models[group]
