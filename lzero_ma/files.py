@@ -1,5 +1,6 @@
 """Writing files so that a crash or a full disk leaves the old contents whole."""
 
+import errno
 import os
 import zlib
 from collections.abc import Iterator
@@ -24,14 +25,21 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
             os.replace(partial, path)
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            _sync_folder(path.parent)
     finally:
         if partial.is_file():
             partial.unlink()
+
+
+def _sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    except OSError as error:  # some network file systems have no such thing
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EBADF):
+            raise
+    finally:
+        os.close(folder)
 
 
 def refuse_existing(path: Path, flag: str) -> None:

@@ -7,12 +7,13 @@ import os
 import time
 import zlib
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import Any
 
+from lzero_ma import limits
 from lzero_ma.analysis.evaluation import record_run
 from lzero_ma.analysis.league_plots import draw_league
 from lzero_ma.config.resolve import flatten, merged, replace
@@ -51,7 +52,8 @@ def plan(
         point = dict(zip(grid, values, strict=True))
         env = None if "env.env_id" in point else script.env
         # The runs themselves fill the cores, so each does without workers unless told otherwise.
-        own = with_fields(script, env=env, options=merged({"workers.count": 0}, script.options))
+        alone = {"workers.count": 0, "workers.update_threads": 1}
+        own = with_fields(script, env=env, options=merged(alone, script.options))
         name = slug(given_options(env, own.options, options, point)[0]["env.env_id"])
         folder = folder or Path(f"{script.run_dir or Path('runs', name)}_sweep")
         fresh = None
@@ -73,18 +75,27 @@ def sweep(runs: dict[Path, Setup], folder: Path, jobs: int | None) -> dict[Path,
     workers = next(iter(runs.values())).config.workers
     if jobs is not None and not 1 <= jobs <= 1024:
         raise InputError("--jobs must be from 1 to 1,024")
+    largest = max(runs.values(), key=lambda setup: (setup.memory_bytes, setup.cores))
+    need = min(jobs or 1, len(runs)) * largest.memory_bytes
+    if workers.backend == "local" and need > limits.memory_bytes():
+        raise InputError(
+            f"these runs would need about {need / 1e9:,.1f} GB together, and this process may use "
+            f"{limits.memory_bytes() / 1e9:,.1f} GB; lower --jobs"
+        )
     with deferred_signals() as stop, closing(open_backend(workers)) as backend:
-        count = jobs or max(1, backend.cores // (1 + workers.count))
         active: list[Worker] = []
+        started: dict[Path, Future[str | None]] = {}
+        running: set[Future[str | None]] = set()
         stop.on_overdue = lambda _: _abandon(active)
-        with ThreadPoolExecutor(count) as threads:
-            started = {
-                place: threads.submit(
-                    _see_through, backend, (folder / place).absolute(), setup, stop, active
-                )
-                for place, setup in runs.items()
-            }
+        with ThreadPoolExecutor(1024) as threads:
             try:
+                for place, setup in runs.items():
+                    # Asked again and again, because a cluster's nodes may join late.
+                    while len(running) >= (jobs or backend.room_for(largest)):
+                        running = wait(running, 1, FIRST_COMPLETED).not_done
+                    job = (backend, (folder / place).absolute(), setup, stop, active)
+                    started[place] = threads.submit(_see_through, *job)
+                    running.add(started[place])
                 errors = {place: future.result() for place, future in started.items()}
             except BaseException:
                 for worker in list(active):
@@ -107,8 +118,9 @@ def _see_through(
     if stop.signal:
         return None
     alone = replace(setup.config, {"workers.backend": "local", "workers.address": None})
-    job = Job(_advance, (with_fields(setup, config=alone), not backend.shares_files), folder=folder)
-    with closing(backend.worker(for_runs=True)) as worker:
+    local = with_fields(setup, config=alone)
+    job = Job(_advance, (local, not backend.shares_files), folder=folder)
+    with closing(backend.worker(local)) as worker:
         active.append(worker)
         stop.listeners.append(worker.interrupt)
         try:

@@ -61,7 +61,19 @@ class WorkersConfig:
         free=True,
     )
     count: int = option(
-        1, "Processes that collect and reanalyse beside the learner. 0: none.", 0, 1024, free=True
+        None,
+        "Processes that collect and reanalyse beside the learner. None: half of the cores that "
+        "the process may use, up to 8; but 1 on Ray, with images or with your own model.",
+        0,
+        1024,
+        free=True,
+    )
+    update_threads: int = option(
+        None,
+        "Threads that an update may use. None: the cores that the workers leave, up to 8.",
+        1,
+        1024,
+        free=True,
     )
     threads: int = option(
         1, "Threads that each compiled search uses.", 1, 1024, free=True, search=True

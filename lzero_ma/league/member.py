@@ -60,14 +60,10 @@ class _MemberRun(TrainingRun):
 
 def member_setup(setup: Setup, number: int) -> Setup:
     """In one process, with a seed of its own; the population evaluates and logs for it."""
-    changes: dict[str, Any] = {
-        "workers.count": 0,
-        "workers.backend": "local",
-        "workers.address": None,
-    }
-    changes |= {"eval.every_env_steps": _NEVER, "log.wandb": False, "policy.model_path": None}
+    changes: dict[str, Any] = {"eval.every_env_steps": _NEVER, "log.wandb": False}
+    changes["policy.model_path"] = None
     changes["seed"] = int(generator(setup.config.seed, "member", number).integers(2**31))
-    return with_fields(setup, config=replace(setup.config, changes))
+    return with_fields(setup, config=replace(setup.alone().config, changes))
 
 
 def advance(worker_state: WorkerState, folder: Path, setup: Setup, orders: Orders) -> Report | None:

@@ -107,7 +107,7 @@ def _play(
         for first, second in _by_seed(a, b, groups):
             lineups = seatings(keys[first], keys[second], places, setup.spec.agent_count)
             matches += in_turn(lineups, config.seeds, task)
-    with closing(start_workers(setup, jobs_are_runs=True)) as workers, one_thread():
+    with closing(start_workers(setup)) as workers, one_thread():
         played = iter(
             play_matches(workers, matches, lambda key: Resource(0, lambda: sources[key]), mode)
         )

@@ -1,7 +1,6 @@
 """Everything fixed about a run: what each of its processes builds its parts from."""
 
 import logging
-import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,10 +9,12 @@ from typing import Any
 
 import torch
 
+from lzero_ma import limits
 from lzero_ma.algorithms.base import ModelClass, Policy
 from lzero_ma.algorithms.build import algorithm_of, build_policy, complete
 from lzero_ma.config.option import brief
 from lzero_ma.config.resolve import flatten, merged, resolve
+from lzero_ma.config.resolve import replace as with_options
 from lzero_ma.config.schema import OPTIONS, Config
 from lzero_ma.envs.probe import Traits, examine
 from lzero_ma.envs.source import EnvLike, EnvSource, find_env, import_named, name_of
@@ -23,6 +24,8 @@ from lzero_ma.replay.buffer import row_bytes
 
 log = logging.getLogger("lzero_ma")
 _MODEL_KEY = "policy.model.custom_class"
+_PROCESS_BYTES = 350e6  # Python with torch and a simulator
+_MOST_HELPERS = 8  # workers, and threads; a default round has too little work for more
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,20 @@ class Setup:
     @property
     def one_env_at_a_time(self) -> bool:
         return self.config.env.collector_env_num == 1
+
+    @property
+    def cores(self) -> int:
+        workers = self.config.workers
+        return workers.count * workers.threads + max(workers.threads, workers.update_threads)
+
+    @property
+    def memory_bytes(self) -> int:
+        return int(sum(_memory_needs(self.config, self.spec).values()))
+
+    def alone(self) -> "Setup":
+        """The same run on one core of whichever machine it is sent to."""
+        workers = {"count": 0, "update_threads": 1, "backend": "local", "address": None}
+        return replace(self, config=with_options(self.config, {"workers": workers}))
 
     def build_policy(self, on_cpu: bool = False) -> Policy:
         policy = build_policy(self.config, self.spec, self.model_class)
@@ -93,7 +110,7 @@ def prepare_config(
     _check_device(config.device)
     source = find_env(env or config.env.env_id, config.env.kwargs)
     spec, traits = examine(source, config.env, bool(config.league.opponents), stored)
-    config = complete(config, spec)
+    config = with_cores(complete(config, spec), spec)
     _check_memory(config, spec)
     if model_class:
         build_policy(config, spec, model_class)  # a model that cannot be built fails here
@@ -130,20 +147,45 @@ def one_thread() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def _check_memory(config: Config, spec: EnvSpec) -> None:
-    """Refuses now what would otherwise be killed hours later."""
+def with_cores(config: Config, spec: EnvSpec) -> Config:
+    """Half of the cores collect and reanalyse, and the others update."""
+    workers, cores = config.workers, limits.cores()
+    count = workers.count
+    if count is None:
+        count = min(cores // 2, _MOST_HELPERS, int(limits.memory_bytes() / _PROCESS_BYTES / 4))
+        if config.population.size:
+            count = min(cores, config.population.size) - 1
+        # Torch's own layers give results that depend on how the environments are shared out.
+        torch_layers = config.policy.model.custom_class or any(c.images for c in spec.observations)
+        if workers.backend == "ray" or (torch_layers and not config.population.size):
+            count = 1
+    spare = cores - count * (workers.backend == "local")
+    threads = workers.update_threads or max(1, min(spare, _MOST_HELPERS))
+    return with_options(config, {"workers.count": count, "workers.update_threads": threads})
+
+
+def _memory_needs(config: Config, spec: EnvSpec) -> dict[str, float]:
+    """Bytes on this machine, by the options that set them."""
     model, networks = config.policy.model, 1 if config.policy.share_parameters else len(spec.agents)
     inputs = model.frame_stack_num * spec.observation_size + spec.state_size
     weights = model.hidden_size * (4 * model.hidden_layers * model.hidden_size + inputs)
+    rows = 3 * config.round_steps * row_bytes(spec, {})
     needs = algorithm_of(config).memory(config, spec) | {
-        "env.collector_env_num or policy.game_segment_length": 3
-        * config.round_steps
-        * row_bytes(spec, {}),
+        "env.collector_env_num or policy.game_segment_length": rows,
         "policy.model.hidden_size": 32 * weights * networks,
     }
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    processes = 1 + config.workers.count * (config.workers.backend == "local")
+    runs = min(processes, config.population.size or 1)
+    return {key: runs * need for key, need in needs.items()} | {
+        "workers.count": processes * _PROCESS_BYTES
+    }
+
+
+def _check_memory(config: Config, spec: EnvSpec) -> None:
+    """Refuses now what would otherwise be killed hours later."""
+    needs, memory = _memory_needs(config, spec), limits.memory_bytes()
     if sum(needs.values()) > memory:
         raise InputError(
-            f"this run would need about {sum(needs.values()) / 1e9:,.0f} GB, and the machine has "
-            f"{memory / 1e9:,.0f} GB; lower {max(needs, key=needs.__getitem__)}"
+            f"this run would need about {sum(needs.values()) / 1e9:,.1f} GB, and this process may "
+            f"use {memory / 1e9:,.1f} GB; lower {max(needs, key=needs.__getitem__)}"
         )

@@ -1,18 +1,21 @@
 """Checkpoints: a tree of arrays and JSON values in one NumPy archive, with no pickle in it."""
 
+import errno
 import json
 import logging
 import re
+import time
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from lzero_ma.errors import InputError
+from lzero_ma.errors import InputError, RunError
 from lzero_ma.files import PARTIAL_SUFFIX, replacing, writing
 from lzero_ma.storage.migrations import FORMAT_VERSION, upgrade_checkpoint
 
 _KEPT = 2
+RETRY_PAUSES_S = (0.5, 2, 5)
 _ARRAY = "$array"
 log = logging.getLogger("lzero_ma")
 
@@ -45,9 +48,8 @@ class Checkpoints:
         damaged: list[Path] = []
         for path in self.paths():
             try:
-                with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
-                    state = _with_arrays(json.loads(archive["tree"].tobytes()), archive)
-            except (MemoryError, PermissionError):
+                state = _read(path)
+            except (MemoryError, RunError):
                 raise
             except Exception as error:  # damage shows as any of a dozen kinds
                 log.warning("the checkpoint %s is damaged (%s)", path, error)
@@ -63,6 +65,21 @@ class Checkpoints:
                 "train in another folder"
             )
         return None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    """Raises a RunError if the fault is the file system's, which says nothing of the contents."""
+    for pause in (0, *RETRY_PAUSES_S):
+        time.sleep(pause)
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                return dict(_with_arrays(json.loads(archive["tree"].tobytes()), archive))
+        except Exception as error:
+            # zipfile calls a failed read a bad file, and a bad file can make it seek with EINVAL.
+            cause = error if isinstance(error, OSError) else error.__context__
+            if not isinstance(cause, OSError) or cause.errno in (None, errno.EINVAL):
+                raise
+    raise RunError(f"cannot read {path}: {cause}. It is left as it is; the same command resumes")
 
 
 def _without_arrays(value: Any, arrays: dict[str, Any]) -> Any:

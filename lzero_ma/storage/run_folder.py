@@ -1,5 +1,6 @@
 """A run's folder: who may write to it, and whether its options are the ones asked for."""
 
+import errno
 import json
 import platform
 from dataclasses import asdict, dataclass
@@ -20,7 +21,7 @@ from lzero_ma.rollout.setup import Setup
 from lzero_ma.storage.migrations import FORMAT_VERSION, upgrade_header
 from lzero_ma.storage.snapshot import POLICY_FILE
 
-CONFIG_FILE, METRICS_FILE = "config.json", "metrics.jsonl"
+CONFIG_FILE, METRICS_FILE, LOCK_FILE = "config.json", "metrics.jsonl", ".lock"
 _LIBRARIES = (
     *("lzero-ma", "torch", "numpy", "gymnasium", "gymnasium-robotics", "mujoco", "pettingzoo"),
     *("box2d", "mpe2", "open-spiel", "overcooked-ai", "slimevolleygym"),
@@ -81,13 +82,22 @@ class RunFolder:
 
 
 def lock_folder(path: Path) -> filelock.BaseFileLock:
-    """The system frees the lock when its process dies, however that happens."""
+    """The system frees the lock when its process dies. Where it has no locks, a file stands in."""
     try:
         path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(path / ".lock", thread_local=False)
-        lock.acquire(timeout=0)
-    except filelock.Timeout:
-        raise InputError(f"{path} is in use by another process") from None
+        lock: filelock.BaseFileLock = filelock.FileLock(path / LOCK_FILE, thread_local=False)
+        try:
+            lock.acquire(timeout=0)
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.ENOTSUP):
+                raise
+            lock = filelock.SoftFileLock(path / f"{LOCK_FILE}-marker", thread_local=False)
+            lock.acquire(timeout=0)
+    except filelock.Timeout as error:
+        raise InputError(
+            f"{path} is in use by another process. If that was a job on another host which has "
+            f"been killed, delete {error.lock_file} to free it"
+        ) from None
     except OSError as error:
         raise InputError(f"cannot use {path} as a folder: {error.strerror or error}") from None
     return lock
@@ -135,6 +145,7 @@ def started_header(folder: Path) -> Header | None:
     empty = all(
         path.name in (CONFIG_FILE, "log") or (path.is_file() and not path.stat().st_size)
         for path in folder.iterdir()
+        if not path.name.startswith(LOCK_FILE)
     )
     return None if empty else header
 

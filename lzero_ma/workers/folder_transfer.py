@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lzero_ma.files import PARTIAL_SUFFIX, replace_bytes, writing
+from lzero_ma.storage.run_folder import LOCK_FILE
 from lzero_ma.workers.state import WorkerState
 
 # Relative path -> contents; None for a file to delete.
@@ -17,7 +18,7 @@ def read_files(folder: Path) -> Files:
     return {
         str(path.relative_to(folder)): path.read_bytes()
         for path in files
-        if path.name != ".lock" and path.suffix != PARTIAL_SUFFIX
+        if not path.name.startswith(LOCK_FILE) and path.suffix != PARTIAL_SUFFIX
     }
 
 

@@ -23,8 +23,10 @@ from typing import Any
 import cloudpickle
 import torch
 
+from lzero_ma import limits
 from lzero_ma.errors import InputError, RunError
-from lzero_ma.workers.pool import Backend, Job, Worker, WorkerLost, cores_here
+from lzero_ma.rollout.setup import Setup
+from lzero_ma.workers.pool import Backend, Job, Worker, WorkerLost
 from lzero_ma.workers.signals import deferred_signals
 from lzero_ma.workers.state import WorkerState
 
@@ -116,11 +118,10 @@ class LocalWorker(Worker):
 class LocalBackend(Backend):
     shares_files = True
 
-    @property
-    def cores(self) -> int:
-        return cores_here()
+    def room_for(self, run: Setup) -> int:
+        return max(1, min(limits.cores() // run.cores, limits.memory_bytes() // run.memory_bytes))
 
-    def worker(self, for_runs: bool) -> Worker:
+    def worker(self, run: Setup | None) -> Worker:
         return LocalWorker()
 
 

@@ -1,7 +1,6 @@
 """Workers, and how jobs are shared out among them and the calling process."""
 
 import logging
-import os
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from lzero_ma.errors import EnvError
+from lzero_ma.rollout.setup import Setup
 from lzero_ma.workers.state import WorkerState
 
 log = logging.getLogger("lzero_ma")
@@ -114,24 +114,19 @@ class Backend(ABC):
 
     shares_files: bool  # its workers see this process's file system
 
-    @property
     @abstractmethod
-    def cores(self) -> int: ...
+    def room_for(self, run: Setup) -> int:
+        """How many such runs fit at once, just now."""
 
     @abstractmethod
-    def worker(self, for_runs: bool) -> Worker:
-        """`for_runs`: its jobs are long and share nothing, so it need keep nothing between them."""
+    def worker(self, run: Setup | None) -> Worker:
+        """With `run`, its jobs are whole runs like that one, and it keeps nothing between them."""
 
     def check_room(self, count: int) -> None:  # noqa: B027
         """Raises if that many workers can never run at once."""
 
     def close(self) -> None:  # noqa: B027
         pass
-
-
-def cores_here() -> int:
-    """That this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class WorkerPool:

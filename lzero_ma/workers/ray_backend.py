@@ -16,16 +16,26 @@ from unittest.mock import patch
 
 import torch
 
+from lzero_ma import limits
 from lzero_ma.config.schema import WorkersConfig
 from lzero_ma.errors import InputError, RunError
+from lzero_ma.rollout.setup import Setup
 from lzero_ma.storage.run_folder import lock_folder
 from lzero_ma.workers.folder_transfer import in_temporary_folder, read_files, write_files
 from lzero_ma.workers.local import answer, pack, unpack
-from lzero_ma.workers.pool import Backend, Job, Worker, WorkerLost, cores_here
+from lzero_ma.workers.pool import Backend, Job, Worker, WorkerLost
 from lzero_ma.workers.state import WorkerState
 
 PATIENCE_S = 25  # for a cluster to answer, and for it to have enough cores
 _OBJECT_STORE_BYTES = 200 * 2**20
+_RESOURCES = {"num_cpus": "CPU", "num_gpus": "GPU", "memory": "memory"}
+
+
+def _reservation(run: Setup) -> dict[str, int]:
+    if run.device.index:
+        raise InputError("Ray gives each run a GPU of its choice: use device=cuda, with no number")
+    gpus = int(run.device.type == "cuda")
+    return {"num_cpus": run.cores, "num_gpus": gpus, "memory": run.memory_bytes}
 
 
 @contextmanager
@@ -84,8 +94,17 @@ class RayBackend(Backend):
                 )
             time.sleep(0.5)
 
-    def worker(self, for_runs: bool) -> Worker:
-        return RayWorker(self, as_tasks=for_runs)
+    def room_for(self, run: Setup) -> int:
+        return max(1, self.places(_reservation(run)))
+
+    def places(self, needs: dict[str, int]) -> int:
+        """How many jobs with these needs the living nodes could hold."""
+        nodes = [node["Resources"] for node in self.ray.nodes() if node["Alive"]]
+        asked = [(_RESOURCES[name], need) for name, need in needs.items() if need]
+        return sum(int(min(node.get(name, 0) // need for name, need in asked)) for node in nodes)
+
+    def worker(self, run: Setup | None) -> Worker:
+        return RayWorker(self, _reservation(run) if run else None)
 
     def close(self) -> None:
         self._stack.close()
@@ -94,7 +113,7 @@ class RayBackend(Backend):
         self._stack.enter_context(loopback_only())
         self.ray.init(
             "local",
-            num_cpus=max(config.count, cores_here()),
+            num_cpus=max(config.count, limits.cores()),
             object_store_memory=_OBJECT_STORE_BYTES,
             include_dashboard=False,
             logging_level=logging.ERROR,
@@ -120,6 +139,8 @@ class RayBackend(Backend):
             joined.result(PATIENCE_S)
         except Exception as error:
             cause = str(error) or f"no answer in {PATIENCE_S} seconds"
+            if "token" in cause.lower():
+                cause += " Copy the head's ~/.ray/auth_token here; docs/clusters.md has the steps."
             raise InputError(f"cannot reach the Ray cluster at {address}: {cause}") from None
 
 
@@ -140,12 +161,13 @@ def _task(paths: list[str], message: bytes) -> bytes:
 
 
 class RayWorker(Worker):
-    def __init__(self, backend: RayBackend, as_tasks: bool) -> None:
+    def __init__(self, backend: RayBackend, task: dict[str, int] | None) -> None:
+        """`task`: what each job reserves. Without it, an actor holds a core and does them all."""
         super().__init__()
-        self._backend, self._ray, self._as_tasks = backend, backend.ray, as_tasks
+        self._backend, self._ray, self._task = backend, backend.ray, task
         self._paths = [os.path.abspath(path) for path in sys.path]
         self._abandoned = self._may_abandon = False
-        self._actor = None if as_tasks else self._new_actor()
+        self._actor = None if task else self._new_actor()
 
     def do(self, job: Job) -> Any:
         if job.folder is None:
@@ -166,7 +188,7 @@ class RayWorker(Worker):
 
     def _do_until_done(self, job: Job, may_abandon: bool = False) -> Any:
         self._may_abandon = may_abandon
-        if self._as_tasks:
+        if self._task:
             self._held.clear()
         return super().do(job)
 
@@ -186,7 +208,8 @@ class RayWorker(Worker):
     def _call_remotely(self, sent: dict[str, Any], job: Job) -> Any:
         ray, message = self._ray, pack(sent, job)
         if self._actor is None:
-            pending = ray.remote(num_cpus=1, max_retries=0)(_task).remote(self._paths, message)
+            task = ray.remote(max_retries=0, **self._task or {})(_task)
+            pending = task.remote(self._paths, message)
         else:
             pending = self._actor.do.remote(message)
         roomy_at = time.monotonic()
@@ -194,9 +217,13 @@ class RayWorker(Worker):
             if self._closed or (self._abandoned and self._may_abandon):
                 ray.cancel(pending, force=self._actor is None)
                 return None
-            if self._backend.cores >= (1 if self._as_tasks else self._backend.needed):
+            backend = self._backend
+            if backend.places(self._task) if self._task else backend.cores >= backend.needed:
                 roomy_at = time.monotonic()
             elif time.monotonic() - roomy_at > PATIENCE_S:
+                ray.cancel(pending)
+                if self._task:
+                    raise RunError(f"no node of the Ray cluster has room for a run: {self._task}")
                 raise RunError(
                     f"the Ray cluster has {self._backend.cores} cores left, too few to replace a "
                     "lost worker. The same command resumes, with a lower workers.count too"

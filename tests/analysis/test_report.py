@@ -143,5 +143,6 @@ def test_names_stay_text():
         "-1.5",
     ]
     assert (
-        as_markdown([names[3:6]]).splitlines()[0] == r"| a\|b c | &lt;b&gt;\[x\](y)\* | ok_name |"
+        " ".join(as_markdown([names[3:6]]).splitlines()[0].split())
+        == r"| a\|b c | &lt;b&gt;\[x\](y)\* | ok_name |"
     )

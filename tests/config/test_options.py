@@ -4,10 +4,11 @@ from easydict import EasyDict
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lzero_ma.algorithms.ppo.config import DEFAULTS as PPO_DEFAULTS
 from lzero_ma.config.flags import parse_assignments, parse_grid
 from lzero_ma.config.resolve import from_flat, resolve, to_flat, value_of
 from lzero_ma.config.schema import OPTIONS
-from lzero_ma.configs.presets import PPO_DEFAULTS, PRESETS
+from lzero_ma.configs.presets import PRESETS
 from lzero_ma.errors import InputError
 from lzero_ma.rollout.setup import prepare
 from tests import toys
@@ -71,7 +72,7 @@ def test_a_wrong_value_names_what_is_allowed(key, value, message):
         ({"policy.pb_c_init": 2}, "unless policy.search_rule is puct"),
         ({"policy.type": "mappo", "policy.num_simulations": 5}, "unless policy.type is"),
         ({"policy.ppo.epochs": 2}, "unless policy.type is ippo or mappo"),
-        ({"policy.type": "ippo", "preset": "published"}, "no meaning for PPO"),
+        ({"policy.type": "ippo", "preset": "published"}, "no meaning for"),
         ({"policy.batch_size": 1, "policy": {"batch_size": 2}}, "given twice"),
     ],
 )
@@ -159,7 +160,7 @@ def test_a_grid_reads_each_item_as_set_does():
 @pytest.mark.parametrize("preset", PRESETS)
 def test_giving_a_default_changes_nothing(env, preset):
     defaults = to_flat(resolve({"preset": preset}))
-    for key in OPTIONS:
+    for key in defaults:
         assert resolve({"preset": preset, key: defaults[key]}) == resolve({"preset": preset})
     completed = prepare(env, {"preset": preset}).config
     assert prepare(env, defaults).config == completed
@@ -184,7 +185,8 @@ ANYTHING = st.recursive(
 def test_any_value_is_kept_or_refused_by_name(value):
     for key, option in OPTIONS.items():
         try:
-            kept = value_of(from_flat({key: value}), key)
+            owner = {"policy.type": "ippo"} if ".ppo." in key else {}
+            kept = value_of(from_flat(owner | {key: value}), key)
         except InputError as error:
             assert key in str(error)
         else:

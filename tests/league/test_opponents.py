@@ -28,7 +28,7 @@ def options_for(rule, every=40, **more):
 
 
 def drawn(run, count=6000):
-    distribution = run.matchmaker.distribution()
+    distribution = run.matchmaker.distribution(run.env_step)
     return Counter(distribution.draw(0, 0, episode).seats for episode in range(count))
 
 

@@ -38,7 +38,7 @@ def test_the_mix_and_the_share_of_self_play_follow_their_schedule(tmp_path):
     }
     with closing(open_run(setup_of(toys.Convention, {"partners": partners}), tmp_path)) as run:
         for run.env_step, share in ((50, 0.6), (900, 0.2)):
-            distribution = run.matchmaker.distribution()
+            distribution = run.matchmaker.distribution(run.env_step)
             expected = {(LEARNER, LEARNER): share}
             for name, part in (("noop", 1 / 3), ("stubborn", 2 / 3)):
                 expected |= dict.fromkeys(
@@ -110,9 +110,7 @@ def test_members_train_with_every_member_unless_they_are_one_body(
     monkeypatch.setattr(
         MemberSeating,
         "distribution",
-        lambda matchmaker: (
-            met.update(*distribution(matchmaker).lineups) or distribution(matchmaker)
-        ),
+        lambda *given: met.update(*distribution(*given).lineups) or distribution(*given),
     )
     train(env, tmp_path, 40, POPULATION | {"population.round_env_steps": 40})
     assert len(met - {LEARNER}) == partners

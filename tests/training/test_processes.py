@@ -132,7 +132,7 @@ def test_a_hung_environment_can_be_left_and_its_worker_goes_too(ending, tmp_path
 IMPATIENT = """
 import sys
 from lzero_ma import cli
-from lzero_ma.training import running, signals
+from lzero_ma.workers import signals; from lzero_ma.training import running
 signals.GRACE_S, running.SILENCE_S = 1, 1
 sys.exit(cli.main(sys.argv[1:]))
 """

@@ -1,10 +1,16 @@
 """Real Ray, on loopback: its own, and a cluster of two nodes that the tests start."""
 
 import os
+import re
 import signal
 import socket
+import subprocess
 import sys
+import tempfile
+import time
 from contextlib import closing, suppress
+from dataclasses import replace
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,7 +19,7 @@ from ray.cluster_utils import Cluster
 
 from lzero_ma.errors import InputError, RunError
 from lzero_ma.league.runs import open_run
-from lzero_ma.training import ray_backend
+from lzero_ma.workers import ray_backend
 from tests import toys
 from tests.helpers import (
     QUICK_FLAGS,
@@ -29,6 +35,28 @@ from tests.helpers import (
 pytestmark = pytest.mark.xdist_group("ray")
 OPTIONS = {"league.opponents": "pfsp", "league.every_env_steps": 80, "env.kwargs.length": 33}
 OPTIONS |= {"eval.every_env_steps": 200, "policy.batch_size": 128}
+ALL_ROWS = ("eval", "collect", "learn")
+# Ray's own switch for loopback also forbids a second node, and without it Ray swaps 127.0.0.1 for
+# the machine's outside address. So its command is told that the machine has no other.
+RAY_ON_LOOPBACK = """#!/usr/bin/env python
+from ray._private import ray_constants, services
+from ray.scripts.scripts import main
+ray_constants.ENABLE_RAY_CLUSTER = True
+services.get_node_ip_address = lambda *_: "127.0.0.1"
+main()
+"""
+LATE = """
+import os, pathlib, time
+from tests.toys import Drift
+
+def make():
+    mark = pathlib.Path({mark!r})
+    if os.environ.get("NODE") == "second":
+        mark.touch()
+    while os.environ.get("NODE") == "first" and not mark.exists():
+        time.sleep(0.1)
+    return Drift()
+"""
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -165,3 +193,56 @@ def test_an_unreachable_cluster_and_a_missing_package(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     with pytest.raises(InputError, match=r"lzero-ma\[ray\]"):
         train(toys.Drift, tmp_path, 40, options)
+
+
+def test_a_task_reserves_what_its_run_uses():
+    setup = setup_of(toys.Drift, {"workers.count": 2, "workers.update_threads": 3})
+    on_gpu = replace(setup, config=replace(setup.config, device="cuda"))
+    needs = ray_backend._reservation(on_gpu)
+    assert needs == {"num_cpus": 5, "num_gpus": 1, "memory": setup.memory_bytes}
+
+
+def test_the_pages_commands_start_a_cluster_whose_late_node_is_used(tmp_path, capsys):
+    head, other, sweep, _ = re.findall(
+        r"```bash\n(.*?)\n```", (ROOT / "docs/clusters.md").read_text(), re.DOTALL
+    )
+    short = ["tests.toys:Drift", "--max-env-step", "160", *QUICK_FLAGS]
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        variables = os.environ | {"HEAD": "127.0.0.1", "PORT": str(free.getsockname()[1])}
+    variables = {name: value for name, value in variables.items() if "RAY_AUTH" not in name}
+    variables["PATH"] = f"{tmp_path}:{Path(sys.executable).parent}:{variables['PATH']}"
+    (tmp_path / "ray").write_text(RAY_ON_LOOPBACK)
+    (tmp_path / "ray").chmod(0o755)
+    variables |= {"HOME": str(tmp_path), "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+    variables["PYTHONPATH"] += f"{os.pathsep}{ROOT}"
+    small = " --num-cpus 1 --object-store-memory 100000000 --memory 1000000000"
+    # Until a run has reached the second node, those on the first wait; so it must be taken up.
+    (tmp_path / "late.py").write_text(LATE.format(mark=str(tmp_path / "second")))
+
+    def shell(text, **more):
+        return subprocess.Popen(["bash", "-ec", text], cwd=tmp_path, env=variables | more)
+
+    with tempfile.TemporaryDirectory() as variables["RAY_TMPDIR"]:  # sockets need a short path
+        try:
+            assert shell(head + small, NODE="first").wait() == 0
+            assert (tmp_path / ".ray/auth_token").exists()
+            sweeping = shell(
+                sweep.replace("mamujoco:Hopper-3x1", " ".join(["late:make", *short[1:]]))
+            )
+            time.sleep(10)
+            assert shell(other + small, NODE="second").wait() == 0
+            assert sweeping.wait(300) == 0
+            stranger = shell(
+                sweep.replace("runs/sweep", "other") + " 2> refusal",
+                HOME=str(tmp_path / "elsewhere"),
+            )
+            assert stranger.wait() == 2 and "auth_token" in (tmp_path / "refusal").read_text()
+        finally:  # `ray stop` would also end any other Ray on this machine
+            for process in psutil.process_iter(["environ"]):
+                if (process.info["environ"] or {}).get("RAY_TMPDIR") == variables["RAY_TMPDIR"]:
+                    with suppress(psutil.NoSuchProcess):
+                        process.kill()
+    for seed in range(8):
+        train(toys.Drift, tmp_path / str(seed), 160, seed=seed)
+        assert_same_run(tmp_path / f"runs/sweep/seed{seed}", tmp_path / str(seed), ALL_ROWS)

@@ -31,6 +31,7 @@ def test_files_and_rows(folder):
         "config.json",
         "metrics.jsonl",
         "policy.safetensors",
+        "last.safetensors",
         "ckpt",
         "log",
         "curve.png",
@@ -40,7 +41,7 @@ def test_files_and_rows(folder):
     header = json.loads((folder / "config.json").read_text())
     assert header["format_version"] == 2 and header["versions"]["numpy"] == np.__version__
     assert (
-        header["options"].keys() == OPTIONS.keys()
+        header["options"].keys() == {key for key in OPTIONS if ".ppo." not in key}
         and header["options"]["policy.num_simulations"] == 16
     )
     rows = rows_of(folder)
