@@ -7,10 +7,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     # Sampled MuZero's search with EfficientZero's model and targets, at a size that suits a CPU.
     "published": {
-        "policy.discount_warmup_env_steps": 0,
         "policy.random_env_steps": 0,
         "policy.random_action_share": 0.0,
-        "policy.opening_env_steps": 0,
         "policy.search_rule": "puct",
         "policy.num_simulations": 50,
         "policy.model.num_of_sampled_actions": 20,
@@ -19,12 +17,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.consistency": "simsiam",
         "policy.use_priority": True,
         "policy.priority_prob_beta": 0.4,
-        "policy.value_target": "n_step",
-        "policy.fresh_env_steps": 30_000,
         "policy.num_unroll_steps": 5,
         "policy.td_steps": 5,
-        "policy.unroll_decay": 1.0,
-        "policy.stale_target_weight": 1.0,
+        "policy.rollout_steps": 0,
         "policy.ssl_loss_weight": 2.0,
         "policy.optim_type": "AdamW",
         "policy.policy_lr_scale": 1.0,
@@ -54,6 +49,5 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.batch_size": 32,
         "policy.train_start_after_envsteps": 80,
         "policy.random_env_steps": 0,
-        "policy.opening_env_steps": 0,
     },
 }

@@ -33,10 +33,18 @@ class Forest:
         present: _Array,  # [B, E] entries that are not padding
         legal: _Array,  # [B, E] entries allowed at the root
         seed: _Array,  # [B]
+        mover: _Array | None = None,  # [B]; with several seats, values and rewards are [B, seats]
     ) -> None: ...
     def next_wave(self) -> tuple[_Array, _Array, _Array]:
         """Parent nodes [N], new nodes [N] and the actions between [N, E]; N is 0 at the end."""
-    def backup(self, reward: _Array, discount: _Array, value: _Array, policy: _Array) -> None: ...
+    def backup(
+        self,
+        reward: _Array,
+        discount: _Array,
+        value: _Array,
+        policy: _Array,
+        mover: _Array | None = None,
+    ) -> None: ...
     def summarise(self) -> _Results: ...
     def describe(self, root: int) -> _Array:
         """A row for each node, in the order of expansion; forest.hpp names the columns."""
@@ -68,11 +76,11 @@ class Network:
         lstm: Mlp | None = None,
         prefix: Mlp | None = None,
         prefix_horizon: int = 1,
+        seats: int = 1,
+        twin: Mlp | None = None,
     ) -> None: ...
-    def recurrent_inference(
-        self, state: _Array, action: _Array
-    ) -> tuple[_Array, _Array, _Array, _Array, _Array]:
-        """Next state, reward, discount, value and policy, as the compiled search computes them."""
+    def recurrent_inference(self, state: _Array, action: _Array) -> tuple[_Array, ...]:
+        """Next state, reward, discount, value, policy and mover, as the compiled search has them."""
 
 class Searcher:
     def __init__(
@@ -86,14 +94,24 @@ class Searcher:
         present: _Array,
         legal: _Array,
         seed: _Array,
+        mover: _Array | None = None,
     ) -> _Results: ...
     def describe(self, root: int) -> _Array: ...
 
 def search_rules() -> dict[str, list[tuple[str, float, float, float, str]]]:
     """Each rule's own settings: name, default, low, high and meaning."""
 
-def two_hot_loss(logits: _Array, bins: _Array, target: _Array) -> tuple[_Array, _Array, _Array]:
-    """Each row's loss, its predicted mean, and the loss's gradient by the logits."""
+# ctree/src/nn/losses.hpp describes the next four. A loss comes first, and then its gradient.
+def two_hot_loss(
+    logits: _Array, bins: _Array, target: _Array, weight: _Array
+) -> tuple[float, _Array, _Array]: ...
+def gaussian_loss(
+    outputs: _Array, mean: _Array, variance: _Array, weight: _Array, min_std: float, max_std: float
+) -> tuple[float, _Array]: ...
+def layer_norm(x: _Array) -> tuple[_Array, _Array]: ...
+def layer_norm_backward(y: _Array, inverse_std: _Array, y_gradient: _Array) -> _Array: ...
+def set_threads(count: int) -> None:
+    """That the calling thread's MLPs may use. Results do not depend on it."""
 
 def available_kernels() -> list[str]:
     """The instruction sets that this processor runs, the one in use by default first."""

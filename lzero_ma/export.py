@@ -76,7 +76,7 @@ class _BarePolicy(nn.Module):
             name = ".".join(["observation", *map(str, leaf.path if len(self.leaves) > 1 else ())])
             dtype = torch.float32 if isinstance(leaf.space, spaces.Box) else torch.int64
             found[name] = torch.zeros(2, *leaf.space.shape, dtype=dtype)
-        if spec.state_size:
+        if spec.observed_state_size:
             found["state"] = torch.zeros(2, spec.state_size)
         if spec.agent_count > 1:
             found["agent"] = torch.zeros(2, dtype=torch.int64)
@@ -102,10 +102,7 @@ class _BarePolicy(nn.Module):
             legal = legal & given["action_mask"].gather(1, self.places[seat])
         action, later = torch.zeros_like(self.affine[0][seat]), memory[:, kept:-1]
         for number, group in enumerate(policy.groups):
-            outputs, own = policy.bare_outputs(number, Inputs(*parts), memory[:, kept:-1])
-            if factors := self.spec.slots[group.members[0]].factors:
-                logits = outputs.masked_fill(~legal[:, : sum(factors)], -torch.inf)
-                outputs = torch.stack([x.argmax(1) for x in logits.split(factors, 1)], 1).float()
+            outputs, own = policy.bare_action(number, Inputs(*parts), memory[:, kept:-1], legal)
             ours = torch.as_tensor(group.member_index >= 0)[seat, None]
             padded = functional.pad(outputs, (0, action.shape[1] - outputs.shape[1]))
             action, later = padded.where(ours, action), own.where(ours, later)

@@ -9,6 +9,7 @@ from gymnasium.vector.utils import batch_space, iterate
 from lzero_ma.algorithms.player import ActMode, View
 from lzero_ma.analysis.plan import Plan
 from lzero_ma.config.option import brief
+from lzero_ma.envs.observations import MASK_KEY
 from lzero_ma.envs.vector import read_agent
 from lzero_ma.errors import InputError
 from lzero_ma.seeding import mix
@@ -77,7 +78,10 @@ class Team:
         spec, by_agent = self._spec, isinstance(observations, Mapping)
         if spec.api == "gymnasium":
             each, by_agent = self._unbatched(observations, 0), False
-        elif by_agent:
+        elif by_agent or (spec.api == "tuples" and isinstance(observations, tuple)):
+            if not by_agent:  # as a vector environment's
+                named = dict(zip(self.agents, observations, strict=False))
+                return tuple(self.act_batch(named, states, first, search, infos).values())
             self._check_agents(observations)
             parts = {a: self._unbatched(o, self._seats[str(a)]) for a, o in observations.items()}
             if len({len(part) for part in parts.values()}) != 1:
@@ -119,7 +123,7 @@ class Team:
     def plan(self, observation: Any, state: Any = None, info: Any = None) -> Any:
         """The search that `act` would make for each observation. It changes nothing."""
         view = self._view(self._one, 0, observation, state, info)
-        trees = (self._policy.plan(view[row : row + 1]) for row in range(len(view.seat)))
+        trees = (self._policy.plan(view, row) for row in range(len(view.seat)))
         return self._like(observation, [Plan(tree) for tree in trees])
 
     def _episodes(self, count: int) -> _Episodes:
@@ -152,6 +156,8 @@ class Team:
     def _like(self, observation: Any, results: list[Any]) -> Any:
         if self._spec.api == "gymnasium":
             return results[0]
+        if not isinstance(observation, Mapping):
+            return tuple(results)
         return dict(zip(observation, results, strict=True))
 
     def _check_agents(self, observation: Any) -> None:
@@ -179,6 +185,16 @@ class Team:
             )
         if spec.api == "gymnasium":
             observation, info = {spec.agents[0]: observation}, {spec.agents[0]: info}
+        elif spec.api == "tuples" and not isinstance(observation, Mapping):
+            if len(each := self._unbatched(observation, None)) != len(self.agents):
+                raise InputError(f"the observation must have an entry for each of {self.agents}")
+            observation, masks = (
+                dict(zip(self.agents, each, strict=True)),
+                (info or {}).get(MASK_KEY),
+            )
+            info = (
+                None if masks is None else {a: {MASK_KEY: masks[n]} for a, n in self._seats.items()}
+            )
         self._check_agents(observation)
         seat = np.array([self._seats[str(agent)] for agent in observation], int)
         flat = np.zeros((len(seat), spec.observation_size), spec.observation_dtype)
@@ -199,10 +215,11 @@ class Team:
         everyone = None
         if self._policy.central_critic and len(seat) == len(spec.agents):
             everyone = np.tile(flat[np.argsort(seat)], (len(seat), 1, 1))
-        return View(seat, flat, states, legal, count == 0, memory, seeds, everyone)
+        own, moment = (flat, states, legal, count == 0, memory), np.full(len(seat), index)
+        return View(seat, *own, seeds, everyone, moment=moment)
 
     def _flat_state(self, state: Any) -> np.ndarray:
-        size = self._spec.state_size
+        size = self._spec.observed_state_size
         if size == 0:
             return np.zeros(0, np.float32)
         if state is None:

@@ -11,16 +11,17 @@ namespace ctree {
 struct Searcher::Lane {
   Lane(const ActionLayout& layout, const Settings& settings, int roots)
       : forest(layout, settings, roots),
-        reward(forest.max_wave()),
+        reward(static_cast<size_t>(forest.max_wave()) * forest.seats),
         discount(forest.max_wave()),
-        value(forest.max_wave()),
-        policy(size_t{2} * forest.max_wave() * layout.width) {}
+        value(reward.size()),
+        policy(size_t{2} * forest.max_wave() * layout.width),
+        mover(forest.max_wave()) {}
 
   Forest forest;
   Floats reward, discount, value, policy;
   Floats states;  // [nodes, state_size]
   Floats wave;    // [max_wave, state_size]
-  std::vector<int32_t> without_policy;
+  std::vector<int32_t> mover, without_policy;
 };
 
 Searcher::Searcher(const ActionLayout& layout, const Settings& settings, int threads)
@@ -38,6 +39,7 @@ Forest& Searcher::forest() { return lanes_[0]->forest; }
 
 void Searcher::search(const Network& network, const float* latent, const Roots& roots,
                       const Results& results) {
+  if (network.seats != forest().seats) throw std::invalid_argument("the network has other seats");
   const int lanes = std::clamp(roots.count, 1, static_cast<int>(lanes_.size()));
   const int block = std::min(block_roots_, (roots.count + lanes - 1) / lanes);
   std::atomic<int> next{0};
@@ -67,11 +69,12 @@ void Searcher::search_block(Lane& lane, Inference& inference, const Network& net
     float* state = &lane.states[root * per_tree * size];
     std::fill(std::copy_n(latent + root * latent_size, latent_size, state), state + size, 0.0f);
   }
-  std::fill_n(lane.value.begin(), count, 0.0f);
+  std::fill_n(lane.value.begin(), count * forest.seats, 0.0f);
   inference.predict(latent, latent_size, count, forest.reads_root_value() ? lane.value.data() : nullptr,
                     lane.policy.data());
   forest.reset({count, lane.policy.data(), lane.value.data(), roots.slot + first,
-                roots.present + first * width, roots.legal + first * width, roots.seed + first});
+                roots.mover + first, roots.present + first * width, roots.legal + first * width,
+                roots.seed + first});
 
   const auto gather = [&](const std::vector<int32_t>& nodes) {
     for (size_t i = 0; i < nodes.size(); ++i)
@@ -90,16 +93,17 @@ void Searcher::search_block(Lane& lane, Inference& inference, const Network& net
 
     gather(forest.parents());
     inference.advance(lane.wave.data(), forest.actions(), leaves, lane.reward.data(),
-                      lane.discount.data());
+                      lane.discount.data(), lane.mover.data());
     inference.predict(lane.wave.data(), size, leaves, lane.value.data(), nullptr);
     for (int i = 0; i < leaves; ++i)
       std::copy_n(&lane.wave[i * size], size, &lane.states[forest.leaves()[i] * size]);
-    forest.backup(lane.reward.data(), lane.discount.data(), lane.value.data(), nullptr);
+    forest.backup(lane.reward.data(), lane.discount.data(), lane.value.data(), lane.mover.data(),
+                  nullptr);
   }
   const size_t at = first;
   forest.summarise({results.action + at * layout_.max_dimensions,
-                    results.target + at * 2 * layout_.max_slot_width, results.value + at,
-                    results.gain + at});
+                    results.target + at * 2 * layout_.max_slot_width,
+                    results.value + at * forest.seats, results.gain + at});
 }
 
 }  // namespace ctree

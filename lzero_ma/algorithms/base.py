@@ -42,6 +42,7 @@ class Policy(nn.Module, ABC):
     groups: Sequence[AgentGroup]
     memory_size: int
     central_critic = False  # its values need `View.everyone`
+    sees_every_move = False  # it learns from all seats' turns, whoever plays them
     threads = 1  # that a search may use
 
     def __init__(self, spec: EnvSpec, config: PolicyConfig) -> None:
@@ -61,14 +62,16 @@ class Policy(nn.Module, ABC):
         """What the bare policy makes of compact actions [N, D] by seats of one group."""
 
     @abstractmethod
-    def bare_outputs(self, group: int, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
-        """For export, in torch alone: logits or actions in [-1, 1] [N, W], and the next memory.
+    def bare_action(
+        self, group: int, inputs: Inputs, memory: Tensor, legal: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        """For export, in torch alone: the likeliest compact action [N, D], and the next memory.
 
         `inputs` holds tensors. `memory` is what follows the earlier observations; zeros at first.
         """
 
-    def plan(self, view: View) -> list[TreeNode]:
-        """The tree behind one seat's decision, parents before their children."""
+    def plan(self, view: View, row: int) -> list[TreeNode]:
+        """The tree behind that row's decision, parents before their children."""
         raise InputError(f"{self.config.type} has no search, so it has no plan")
 
     @abstractmethod
@@ -80,11 +83,6 @@ class Policy(nn.Module, ABC):
         for module in self.modules():
             if isinstance(module, Features):
                 module.update(observation, state, seen)
-
-    @property
-    def discount(self) -> float:
-        """Under which its values were learnt."""
-        return self.config.discount_factor
 
     def temperature(self, mode: ActMode) -> float:
         """When not exploring."""
@@ -126,10 +124,9 @@ class Learner(ABC):
     def start_from(self, weights: Weights) -> None:
         self.policy.load_weights(weights)
 
-    @property
-    def opening_left(self) -> float:
-        """The share of the environments that are to play short episodes."""
-        return 0.0
+    def exploration(self, env_step: int) -> ActMode:
+        """How the policy is to collect in this round."""
+        return ActMode(explore=True)
 
     def tasks(self, env_step: int) -> Sequence[WorkerTask]:
         return ()

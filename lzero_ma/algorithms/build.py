@@ -23,7 +23,7 @@ def complete(config: Config, spec: EnvSpec) -> Config:
         )
     defaults = {
         "policy.multi_agent": several,
-        "env.observe": "state" if spec.state_size else "local",
+        "env.observe": "state" if spec.observed_state_size else "local",
         "policy.model.frame_stack_num": 1,
         "policy.eval_temperature": float(bool(config.league.opponents) and spec.api != "turns"),
     } | algorithm_of(config).defaults(config, spec)

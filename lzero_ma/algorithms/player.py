@@ -21,6 +21,9 @@ class View:
     memory: np.ndarray  # [N, at least memory_size] as the player left it
     seed: np.ndarray  # [N] uint64: this decision's only randomness
     everyone: np.ndarray | None = None  # [N, A, O] for a central critic; never for acting
+    episode: np.ndarray | None = None  # [N] uint64: the seed of each one's episode
+    step: np.ndarray | None = None  # [N] its decisions so far
+    moment: np.ndarray | None = None  # [N] equal for seats that decide together
 
     def __getitem__(self, rows: np.ndarray | slice) -> "View":
         parts = {name: part[rows] for name, part in vars(self).items() if part is not None}
@@ -28,9 +31,9 @@ class View:
 
     @staticmethod
     def join(views: Sequence["View"]) -> "View":
-        columns = zip(*(vars(view).values() for view in views), strict=True)
-        whole = [parts for parts in columns if all(part is not None for part in parts)]
-        return View(*map(np.concatenate, whole))
+        columns = {name: [getattr(view, name) for view in views] for name in vars(views[0])}
+        whole = (name for name in columns if all(part is not None for part in columns[name]))
+        return View(**{name: np.concatenate(columns[name]) for name in whole})
 
     def with_history(self, length: int) -> tuple[Inputs, np.ndarray]:
         """Inputs that hold the last `length` observations, and the memory to keep for the next."""
@@ -56,6 +59,7 @@ class ActMode:
     """How a trained policy plays."""
 
     explore: bool = False
+    at_random: bool = False  # while exploring, it leaves every action to chance
     search: bool | None = None  # None: as its options say
     temperature: float | None = None  # when not exploring; None: its `eval_temperature`
 

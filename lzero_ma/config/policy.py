@@ -6,7 +6,6 @@ from typing import Any
 
 from lzero_ma.config.option import SET, group, option
 
-SHORT_EPISODE_STEPS = 100
 PLANNER_TYPE = "sampled_efficientzero"
 # Each `policy.type`, and its folder under lzero_ma/algorithms.
 ALGORITHMS = {PLANNER_TYPE: "efficientzero", "ippo": "ppo", "mappo": "ppo"}
@@ -45,7 +44,7 @@ class PolicyConfig:
         None, "A run folder or policy file to start from. Its model's sizes must be this run's."
     )
     share_parameters: bool = option(True, "One network for agents that are alike, or one each.")
-    discount_factor: float = option(0.997, "Discount for each of an agent's decisions.", 0, 1)
+    discount_factor: float = option(0.99, "Discount for each of an agent's decisions.", 0, 1)
     optim_type: str = option(
         "SOAP",
         "SOAP is AdamW in the eigenbasis of each layer's gradients.",

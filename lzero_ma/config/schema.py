@@ -22,6 +22,7 @@ class EnvConfig:
     teams: tuple[tuple[str, ...], ...] | None = option(
         None, "The agents' names on each side. None: the environment's own `teams`, or a guess."
     )
+    common_reward: bool = option(False, "Pay every agent the sum of its team's rewards.")
     max_episode_steps: int = option(
         10_000, "A time limit on top of the environment's own, so that episodes end.", 1, 10**7
     )

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import gymnasium
+import numpy as np
 import pettingzoo
 
 from lzero_ma.envs.observations import MASK_KEY
@@ -120,6 +121,55 @@ class GymnasiumAdapter(Adapter):
         return {**info, MASK_KEY: self._masks()} if callable(self._masks) else info
 
 
+class TuplesAdapter(Adapter):
+    """A Gymnasium environment with an entry for each agent in its spaces, as EPyMARL takes them."""
+
+    api = "tuples"
+
+    def __init__(self, env: Any) -> None:
+        super().__init__(env, [f"agent_{seat}" for seat in range(len(env.action_space))])
+        observed = env.observation_space
+        if not isinstance(observed, gymnasium.spaces.Tuple) or len(observed) != len(self.agents):
+            raise InputError(
+                "a Tuple of actions means one agent for each entry, so the observations must be a "
+                f"Tuple of {len(self.agents)} too. For one agent, use MultiDiscrete or a Box"
+            )
+
+    def spaces(self) -> tuple[list[Any], list[Any]]:
+        return list(self.env.observation_space), list(self.env.action_space)
+
+    def state(self) -> Any:
+        return self.attribute("state")()
+
+    def reset(self, seed: int) -> TimeStep:
+        observations, info = _unpack(self.env.reset(seed=seed), "reset", "observations, info")
+        return self._time_step(observations, info)
+
+    def step(self, actions: dict[int, Any]) -> TimeStep:
+        observations, rewards, terminated, truncated, info = _unpack(
+            self.env.step(tuple(actions.values())),
+            "step",
+            "observations, rewards, terminated, truncated, info",
+        )
+        time_step = self._time_step(observations, info)
+        shared = np.size(rewards) == 1
+        time_step.rewards = self._each([rewards] * len(self.agents) if shared else rewards)
+        if np.logical_or(terminated, truncated).all():
+            time_step.ended = dict.fromkeys(time_step.acting, bool(np.all(terminated)))
+            time_step.acting = []
+        return time_step
+
+    def _time_step(self, observations: Any, info: Any) -> TimeStep:
+        seen, masks = self._each(observations), info.get(MASK_KEY)
+        infos = {seat: info if masks is None else info | {MASK_KEY: masks[seat]} for seat in seen}
+        return TimeStep(seen, infos, acting=list(seen))
+
+    def _each(self, values: Any) -> dict[int, Any]:
+        if len(values) != len(self.agents):
+            raise InputError(f"the environment gave {len(values)} entries for {self.agents}")
+        return dict(enumerate(values))
+
+
 class ParallelAdapter(Adapter):
     api = "parallel"
 
@@ -212,7 +262,8 @@ def adapt(env: Any) -> Adapter:
     if type(env).__name__ == "turn_based_aec_to_parallel_wrapper":
         env = env.aec_env  # the wrapper asks every agent for a move, and plays only one
     if isinstance(env, gymnasium.Env):
-        return GymnasiumAdapter(env)
+        several = isinstance(env.action_space, gymnasium.spaces.Tuple)
+        return TuplesAdapter(env) if several else GymnasiumAdapter(env)
     if any(base.__module__.startswith("gym.") for base in type(env).__mro__):
         raise InputError(
             f"{type(env).__name__} is made for the old `gym` package. Wrap it in shimmy's "

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from lzero_ma.config.schema import EnvConfig
+from lzero_ma.config.schema import Config
 from lzero_ma.envs.adapters import Adapter, blaming_the_environment
 from lzero_ma.envs.identity import Identity, digest
 from lzero_ma.envs.observations import MASK_KEY, MAX_OBSERVATION_SIZE
@@ -35,12 +35,14 @@ class Traits:
 
 
 def examine(
-    source: EnvSource, config: EnvConfig, opposed: bool, stored: EnvSpec | None = None
+    source: EnvSource, run: Config, stored: EnvSpec | None = None
 ) -> tuple[EnvSpec, Traits]:
-    """Agents are split into sides if they are to be `opposed`, or if their returns conflict.
+    """Agents are split into sides if the run has a league, or if their returns conflict.
 
     A `stored` run keeps the sides, and the reading of images, that it began with.
     """
+    config, opposed = run.env, bool(run.league.opponents)
+    privileged = getattr(run.policy, "train_with_state", False)
     factory = digest(source.factory) if source.is_users_own else ""
     with _global_generators_kept(), closing(source.make()) as env:
         instance = digest(env.env) if source.is_users_own else ""
@@ -49,18 +51,22 @@ def examine(
         # This first spec refuses a space before the environment runs.
         if not (plain := make_spec()).any_continuous and config.action_bins:
             raise InputError("env.action_bins has no effect unless some action is continuous")
+        if config.common_reward and len(names) == 1:
+            raise InputError("env.common_reward has no effect on a lone agent")
         with blaming_the_environment(lambda: "in its first reset"):
             infos = env.reset(0).infos.values()
         teams = _seats_of(config.teams or env.attribute("teams"), names)
         common_goal = False
         if teams is None and len(names) > 1:
             returns = _random_returns(env, plain, config.max_episode_steps)
-            common_goal = _rise_and_fall_together(returns)
+            common_goal = _rise_and_fall_together(returns) or (config.common_reward and not opposed)
             if opposed or (not common_goal and (returns.any() or env.api == "turns")):
                 teams = _guess_sides(names)
             teams = [list(team) for team in stored.teams] if stored else teams
         spec = make_spec(
-            state_size=_state_size(env, config.observe, sides=len(teams or [names])),
+            state_size=_state_size(env, config.observe, len(teams or [names]), privileged),
+            state_is_privileged=privileged,
+            common_reward=config.common_reward,
             teams=teams,
             action_bins=config.action_bins,
             masks_in_info=any(info.get(MASK_KEY) is not None for info in infos),
@@ -175,7 +181,11 @@ def _global_generators_kept() -> Iterator[None]:
         np.random.set_state(states[1])
 
 
-def _state_size(adapter: Adapter, observe: str | None, sides: int) -> int:
+def _state_size(adapter: Adapter, observe: str | None, sides: int, privileged: bool) -> int:
+    if privileged:
+        if observe == "state" or len(adapter.agents) == 1:
+            raise InputError("policy.train_with_state needs several agents, and env.observe=local")
+        observe = "state"
     # A lone agent's observation is all the state there is; an opponent's secrets may be in it.
     if observe == "local" or len(adapter.agents) == 1 or (observe is None and sides > 1):
         return 0
@@ -188,8 +198,10 @@ def _state_size(adapter: Adapter, observe: str | None, sides: int) -> int:
         return size if size <= MAX_DEFAULT_STATE_SIZE else 0
     if not 1 <= size <= MAX_OBSERVATION_SIZE:
         raise InputError(
-            "env.observe=state needs a state() that returns an array of at most "
-            f"{MAX_OBSERVATION_SIZE:,} numbers; use env.observe=local"
+            f"{'policy.train_with_state' if privileged else 'env.observe=state'} needs a state() "
+            f"that returns an array of at most {MAX_OBSERVATION_SIZE:,} numbers"
+            + "; use env.observe=local"
+            * (not privileged)
         )
     return size
 

@@ -25,6 +25,7 @@ FAMILIES = {"mamujoco": "lzero_ma.zoo.multiagent_mujoco.envs"} | {
 }
 FAMILIES["lightzero"] = "lzero_ma.envs.lightzero"
 ENV_PACKAGES = ("pettingzoo", "mpe2")
+_REGISTERED_BY = {"Foraging": "lbforaging", "rware": "rware"}  # an id's first word, and its package
 _IMPORT_PATH = re.compile(r"[A-Za-z_][\w.]*:[A-Za-z_][\w.]*")
 
 
@@ -126,12 +127,16 @@ def _factory_of(env: EnvLike) -> Callable[..., Any]:
         except InputError as error:
             raise InputError(f"{error}. The built-in families: {', '.join(FAMILIES)}") from None
         env = name
+    if package := _REGISTERED_BY.get(env.partition("-")[0]):
+        import_named(f"{package}:__name__")
     for api in ("parallel", "aec"):  # PettingZoo has a registry only in its newer versions
         if env in (registry := getattr(pettingzoo, f"{api}_registry", {})):
             return partial(pettingzoo.make, api, registry[env])
     try:
         # The spec itself travels to the workers, where the id may not be registered.
-        return partial(gymnasium.make, gymnasium.spec(env))
+        spec = gymnasium.spec(env)
+        # Gymnasium's checker warns of a list of rewards.
+        return partial(gymnasium.make, replace(spec, disable_env_checker=True) if package else spec)
     except gymnasium.error.Error as error:
         raise InputError(
             f"unknown environment {brief(env)}: {error} Give a Gymnasium or PettingZoo id, "

@@ -26,8 +26,10 @@ class EnvSpec:
         observation_spaces: Sequence[spaces.Space[Any]],
         action_spaces: Sequence[spaces.Space[Any]],
         *,
-        api: str,  # "gymnasium", "parallel" or "turns"
-        state_size: int = 0,  # 0 unless the agents observe the global state
+        api: str,  # "gymnasium", "tuples", "parallel" or "turns"
+        state_size: int = 0,  # 0 unless the agents, or their training, observe the global state
+        state_is_privileged: bool = False,  # only their training does
+        common_reward: bool = False,  # each agent is paid its team's sum
         teams: Sequence[Sequence[int]] | None = None,
         masks_in_info: bool = False,
         action_bins: int | None = None,
@@ -37,7 +39,12 @@ class EnvSpec:
             raise InputError(f"there are {len(agents):,} agents; from 1 to {MAX_AGENTS:,} can play")
         self.agents = tuple(agents)
         self.api, self.state_size, self.masks_in_info = api, state_size, masks_in_info
+        self.state_is_privileged, self.common_reward = state_is_privileged, common_reward
+        self.observed_state_size = 0 if state_is_privileged else state_size
         self.teams = tuple(tuple(team) for team in teams or [range(len(agents))])
+        self.side = np.zeros(len(agents), int)  # each seat's team
+        for number, team in enumerate(self.teams):
+            self.side[list(team)] = number
         self.action_bins, self.max_last_channels = action_bins, max_last_channels
         codec = partial(ObservationCodec, max_last_channels=max_last_channels)
         self.observations = _codecs(codec, "observation", agents, observation_spaces)
@@ -81,6 +88,18 @@ class EnvSpec:
             action[rows, : len(scores)] = np.stack([score.argmax(1) for score in scores], 1)
         return action
 
+    def encoded(self, seat: np.ndarray, compact: np.ndarray) -> np.ndarray:
+        """[N, W] the seats' own actions [N, D] as numbers or one-hots."""
+        encoded = np.zeros((len(seat), self.slot_width), np.float32)
+        for slot in set(self.slots):
+            rows = np.flatnonzero(np.array([own == slot for own in self.slots])[seat])
+            values = compact[rows, : slot.dimensions]
+            if slot.factors:
+                encoded[rows[:, None], slot.offsets + values.astype(int)] = 1
+            else:
+                encoded[rows, : slot.width] = values
+        return encoded * self.present[seat]
+
     def as_one_team(self) -> "EnvSpec":
         return EnvSpec.from_json(self.to_json() | {"teams": None})
 
@@ -91,6 +110,8 @@ class EnvSpec:
             "observation_spaces": [space_to_json(codec.space) for codec in self.observations],
             "action_spaces": [space_to_json(codec.space) for codec in self.actions],
             "state_size": self.state_size,
+            "state_is_privileged": self.state_is_privileged,
+            "common_reward": self.common_reward,
             "teams": [list(team) for team in self.teams],
             "masks_in_info": self.masks_in_info,
             "action_bins": self.action_bins,
@@ -105,6 +126,8 @@ class EnvSpec:
             [space_from_json(space) for space in data["action_spaces"]],
             api=data["api"],
             state_size=data["state_size"],
+            state_is_privileged=data["state_is_privileged"],
+            common_reward=data["common_reward"],
             teams=data["teams"],
             masks_in_info=data["masks_in_info"],
             action_bins=data["action_bins"],
@@ -126,7 +149,7 @@ class EnvSpec:
                 return f"it reads its {agent}'s images as {images}, with other axes as channels"
         if self.action_bins != other.action_bins:
             return f"its env.action_bins is {self.action_bins}, not {other.action_bins}"
-        if self.state_size not in (0, other.state_size):
+        if self.observed_state_size not in (0, other.state_size):
             return f"it needs a global state of {self.state_size} numbers, not {other.state_size}"
         return None
 

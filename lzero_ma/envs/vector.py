@@ -55,12 +55,10 @@ class VectorEnv:
         self.shaping = np.zeros(shape)  # the environment's extra reward, for training only
         self.steps = np.zeros(len(envs), int)
         self.seeds = [0] * len(envs)
-        self._limits = [max_episode_steps] * len(envs)
         self.time_steps = [TimeStep() for _ in envs]
 
-    def reset(self, index: int, seed: int, max_steps: int | None = None) -> None:
+    def reset(self, index: int, seed: int) -> None:
         self.steps[index], self.seeds[index] = 0, seed
-        self._limits[index] = min(max_steps or self.max_episode_steps, self.max_episode_steps)
         self._clear([index])
         self.playing[index] = False
         with blaming_the_environment(lambda: f"in reset(seed={seed})"):
@@ -91,7 +89,7 @@ class VectorEnv:
     def _step(self, index: int, actions: dict[int, Any]) -> None:
         env = self.envs[index]
         time_step = env.step(actions)
-        if self.steps[index] >= self._limits[index] and time_step.acting:
+        if self.steps[index] >= self.max_episode_steps and time_step.acting:
             time_step.observations |= env.waiting()
             time_step.acting = []
         if not time_step.acting:
@@ -118,6 +116,8 @@ class VectorEnv:
                 self.reward[index, seat] = _number(reward)
         except ValueError as error:
             raise EnvError(f"{self._place(index, seat)}: {error}") from None
+        for team in map(list, self.spec.teams if self.spec.common_reward else ()):
+            self.reward[index, team] = self.reward[index, team].sum()
         for seat in time_step.acting:
             self.acting[index, seat] = True
         for seat, terminated in time_step.ended.items():

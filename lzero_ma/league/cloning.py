@@ -49,9 +49,9 @@ class Schedule:
 def clone(data: Path, setup: Setup, run_dir: Path, schedule: Schedule, stop: Stop) -> list[Row]:
     """Writes the policy of the epoch with the lowest held-out loss; returns each epoch's row."""
     config, started = setup.config, time.monotonic()
-    if to_flat(config).get("policy.ppo.lstm"):
+    if any(map(to_flat(config).get, ("policy.ppo.lstm", "policy.model.memory"))):
         raise InputError(
-            "cloning does not train an LSTM; policy.model.frame_stack_num gives memory"
+            "cloning does not train an LSTM or a memory; try policy.model.frame_stack_num"
         )
     training, held_out = split(read_trajectories(data, setup.spec), schedule.held_out, config.seed)
     if (run_dir / POLICY_FILE).exists() or (run_dir / "ckpt").exists():
@@ -105,7 +105,7 @@ def score(policy: Policy, data: Trajectories) -> dict[str, float]:
     loss = right = 0.0
     if policy.memory_size == (policy.history - 1) * policy.spec.observation_size:
         batches = np.array_split(np.arange(len(data)), 1 + len(data) // 1024)
-    else:  # an LSTM must go through each stream in order
+    else:  # a recurrent state must go through each stream in order
         places = data.places()
         batches = np.split(np.argsort(places, kind="stable"), np.bincount(places).cumsum()[:-1])
     stream = data.view.first.cumsum() - 1

@@ -28,7 +28,7 @@ from lzero_ma.workers.state import SETUP
 
 # The options that a learner reads afresh in every round.
 MUTABLE = (
-    *("learning_rate", "weight_decay", "grad_clip_value", "target_update_theta", "unroll_decay"),
+    *("learning_rate", "weight_decay", "grad_clip_value", "target_update_theta"),
     *("value_loss_weight", "reward_loss_weight", "termination_loss_weight", "policy_loss_weight"),
     *("ssl_loss_weight", "ppo.clip", "ppo.gae_lambda", "ppo.entropy_weight"),
 )

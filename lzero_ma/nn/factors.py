@@ -11,6 +11,12 @@ from lzero_ma.envs.actions import Slot
 IMPOSSIBLE = -1e9  # a logit; not -inf, so that zero times its logarithm is zero
 
 
+def likeliest(slot: Slot, logits: Tensor, legal: Tensor) -> Tensor:
+    """[N, factors] each factor's category, from logits [N, slot width] and a mask [N, W]."""
+    masked = logits.masked_fill(~legal[:, : slot.width], -torch.inf)
+    return torch.stack([part.argmax(1) for part in masked.split(slot.factors, 1)], 1).float()
+
+
 class Factors(nn.Module):
     entries: Tensor  # [factors * widest] where each factor's categories are; E is padding
     places: Tensor  # [E] the inverse

@@ -38,7 +38,7 @@ def group_seats(spec: EnvSpec, share_parameters: bool, predict_teammates: bool) 
     for seat in range(spec.agent_count):
         # In a turn-based game nobody acts at the same time as the agent.
         mates = spec.team_of(seat) if predict_teammates and spec.api != "turns" else (seat,)
-        if not spec.state_size:
+        if not spec.observed_state_size:
             # Seen from its own observation, an agent's own action matters most: one slot for it.
             mates = (seat, *(mate for mate in mates if mate != seat))
         slots = tuple(spec.slots[mate] for mate in mates)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lzero_ma import ctree
+from lzero_ma.nn.fused import is_native
 
 
 class Mlp(nn.Module):
@@ -39,7 +40,7 @@ class Mlp(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """[N, in] -> [N, out]"""
-        if not x.is_cpu or x.dtype != torch.float32 or torch.compiler.is_compiling():
+        if not is_native(x):
             return self.forward_in_torch(x)
         if torch.is_grad_enabled():
             return _CompiledMlp.apply(self.flat, x, self.kernel)

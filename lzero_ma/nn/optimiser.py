@@ -16,6 +16,7 @@ from lzero_ma.config.policy import PolicyConfig
 from lzero_ma.nn.mlp import Mlp
 
 _MOMENTUM = 0.9
+ONE_SIDED = False
 _WIDEST_BASIS = 600  # a longer side keeps its own axes: the eigenvectors would cost too much
 _COVARIANCE_EVERY, _COVARIANCE_DECAY = 3, 0.97
 _BASIS_EVERY, _FIRST_BASIS = 50, 9
@@ -52,6 +53,8 @@ class _Matrix:
             _Side(size, owner.device) if rotate and size <= _WIDEST_BASIS else None
             for size in self.weights.shape
         )
+        if ONE_SIDED:
+            self.columns = None
 
     def view_of(self, tensor: Tensor) -> Tensor:
         shape = self.rotated.shape

@@ -1,11 +1,10 @@
 """Scalars as distributions over bins."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from lzero_ma import ctree
+from lzero_ma.nn.fused import compiled_loss, is_native
 
 
 class Support(nn.Module):
@@ -35,29 +34,16 @@ class Support(nn.Module):
         """[N, size] -> [N]"""
         return (logits.softmax(-1) * self.bins).sum(-1)
 
-    def loss(self, logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        """Cross-entropy [N] against `target` [N], and the predicted mean [N] with no gradient."""
-        if logits.is_cpu:
-            return _CompiledLoss.apply(logits, self.bins, target)
-        return self.loss_in_torch(logits, target)
+    def loss(self, logits: Tensor, target: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
+        """The weighted sum of the cross-entropies against `target` [N], and the means [N]."""
+        if is_native(logits):
+            return compiled_loss(ctree.two_hot_loss, logits, self.bins, target, weight)
+        return self.loss_in_torch(logits, target, weight)
 
-    def loss_in_torch(self, logits: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
+    def loss_in_torch(self, logits: Tensor, target: Tensor, weight: Tensor) -> tuple[Tensor, ...]:
         bins = self.bins
         target = target.clamp(bins[0], bins[-1])
         upper = torch.bucketize(target, bins, right=True).clamp(1, len(bins) - 1)
         share = (target - bins[upper - 1]) / (bins[upper] - bins[upper - 1])
         pair = logits.log_softmax(-1).gather(1, torch.stack([upper - 1, upper], 1))
-        return -torch.lerp(pair[:, 0], pair[:, 1], share), self.mean(logits.detach())
-
-
-class _CompiledLoss(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, bins: Tensor, target: Tensor) -> tuple[Tensor, Tensor]:
-        arrays = ctree.two_hot_loss(logits.detach().numpy(), bins.numpy(), target.numpy())
-        loss, mean, ctx.gradient = map(torch.from_numpy, arrays)
-        ctx.mark_non_differentiable(mean)
-        return loss, mean
-
-    @staticmethod
-    def backward(ctx: Any, loss_gradient: Tensor, _: Tensor) -> tuple[Tensor, None, None]:
-        return ctx.gradient * loss_gradient[:, None], None, None
+        return -torch.lerp(pair[:, 0], pair[:, 1], share).dot(weight), self.mean(logits.detach())

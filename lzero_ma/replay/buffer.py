@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lzero_ma.envs.spec import EnvSpec
-from lzero_ma.nn.features import Inputs
+from lzero_ma.nn.features import Inputs, privileged_inputs
 from lzero_ma.nn.groups import AgentGroup
 from lzero_ma.replay.segment import GameSegment
 from lzero_ma.replay.sum_tree import SumTree
@@ -20,6 +20,12 @@ class Positions(NamedTuple):
 
     row: np.ndarray
     seat: np.ndarray
+
+    def at(self, index: Any) -> "Positions":
+        return Positions(self.row[index], self.seat[index])
+
+    def flat(self) -> "Positions":
+        return Positions(self.row.ravel(), self.seat.ravel())
 
 
 def row_layout(spec: EnvSpec, fields: Fields) -> dict[str, tuple[tuple[int, ...], Any]]:
@@ -35,7 +41,7 @@ def row_layout(spec: EnvSpec, fields: Fields) -> dict[str, tuple[tuple[int, ...]
         **dict.fromkeys(("seen", "acted", "terminated"), ((seats,), bool)),
         # How many rows away the seat's next and previous rows are; 0 if it has none.
         **dict.fromkeys(("ahead", "behind"), ((seats,), np.int32)),
-        "env_step": ((), np.int64),
+        "next_move": ((), np.int32),  # the same for the episode's next row, whoever moves in it
     }
 
 
@@ -58,8 +64,10 @@ class ReplayBuffer:
         envs: int,
         history: int,
         fields: Fields,
+        sees_team: bool = False,
     ) -> None:
         self.spec, self.groups, self.capacity, self.history = spec, groups, capacity, history
+        self._privileged = sees_team or spec.state_is_privileged
         self.arrays = {
             name: np.zeros((capacity, *shape), dtype)
             for name, (shape, dtype) in row_layout(spec, fields).items()
@@ -74,17 +82,30 @@ class ReplayBuffer:
     def oldest(self) -> int:
         return max(0, self.rows - self.capacity)
 
-    def add(self, segment: GameSegment, env_step: int, **fields: np.ndarray) -> None:
+    def add(self, segment: GameSegment, **fields: np.ndarray) -> float:
+        """Returns the largest reward that now stands at a row of a seat that has left."""
         start, count = self.rows, len(segment)
         if count > self.capacity:
             raise ValueError(f"a segment of {count} rows does not fit a buffer of {self.capacity}")
         self.rows += count
         rows = np.arange(start, self.rows)
         place = rows % self.capacity
-        derived = {"ahead": 0, "behind": 0, "env_step": env_step, **fields}
+        derived = {"ahead": 0, "behind": 0, "next_move": 0, **fields}
         derived["legal"] = segment.legal[..., : self.arrays["legal"].shape[-1]]
         for name, array in self.arrays.items():
             array[place] = derived[name] if name in derived else getattr(segment, name)
+
+        row, seat, last = segment.late_rewards()
+        last = np.where(last >= 0, last + start, self._latest[segment.env[row], seat])
+        held = last >= self.oldest
+        at = last[held] % self.capacity, seat[held]
+        for name in ("reward", "shaping"):
+            np.add.at(self.arrays[name], at, getattr(segment, name)[row, seat][held])
+
+        follows = np.diff(segment.env, prepend=-1) == 0
+        before = np.where(follows, rows - 1, self._latest.max(1)[segment.env])
+        goes_on = (segment.step > 0) & (before >= self.oldest)
+        self.arrays["next_move"][before[goes_on] % self.capacity] = (rows - before)[goes_on]
 
         within = segment.previous_rows()
         earlier = np.where(segment.seen & ~segment.first, self._latest[segment.env], -1)
@@ -102,6 +123,7 @@ class ReplayBuffer:
             ours = group.member_index[seat] >= 0
             leaves = self._leaves(group, Positions(linked.row[ours], seat[ours]))
             tree.set(leaves, self._new_weights[number])
+        return float(np.abs(self.arrays["reward"][at]).max(initial=0))
 
     def can_sample(self, group: int) -> bool:
         return self._trees[group].total > 0
@@ -130,25 +152,32 @@ class ReplayBuffer:
     def read_rows(self, name: str, rows: np.ndarray) -> np.ndarray:
         return self.arrays[name].take(rows % self.capacity, axis=0)
 
-    def follow(self, start: Positions, steps: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each seat's rows [steps + 1, ...], and which exist. Past the end, the last repeats."""
-        rows, reached = [start.row], [start.row >= self.oldest]
+    def past(self, positions: Positions, steps: int) -> np.ndarray:
+        """[steps + 1, N] each seat's rows up to these. An episode's first one repeats."""
+        rows = [positions.row]
         for _ in range(steps):
-            ahead = self.read("ahead", Positions(rows[-1], start.seat)) * reached[-1]
-            rows.append(rows[-1] + ahead)
-            reached.append(ahead > 0)
-        return np.stack(rows), np.stack(reached)
+            earlier = rows[-1] - self.read("behind", Positions(rows[-1], positions.seat))
+            rows.append(np.where(earlier >= self.oldest, earlier, rows[-1]))
+        return np.stack(rows[::-1])
 
     def inputs(self, positions: Positions) -> Inputs:
-        """For positions [N]. Where a history is short, its first observation repeats."""
-        rows = [positions.row]
-        for _ in range(self.history - 1):
-            earlier = rows[0] - self.read("behind", Positions(rows[0], positions.seat))
-            rows.insert(0, np.where(earlier >= self.oldest, earlier, rows[0]))
-        observation = self.read(
-            "observation", Positions(np.stack(rows, 1), positions.seat[:, None])
-        )
-        return Inputs(observation, self.read_rows("state", positions.row), positions.seat)
+        """For positions [N]."""
+        row, seat = positions
+        history = Positions(self.past(positions, self.history - 1).T, seat[:, None])
+        state, memory, privileged = self.read_rows("state", row), None, None
+        if "memory" in self.arrays:
+            last = Positions(self.past(positions, 1)[0], seat)
+            parts = self.read("memory", last), self.own_action(last), np.ones((len(row), 1), "f")
+            memory = np.concatenate(parts, 1) * (last.row != row)[:, None]
+        if self._privileged:
+            privileged = privileged_inputs(
+                self.spec, self.read_rows("observation", row), state, seat
+            )
+        return Inputs(self.read("observation", history), state, seat, memory, row, privileged)
+
+    def own_action(self, positions: Positions) -> np.ndarray:
+        """[N, W]"""
+        return self.spec.encoded(positions.seat, self.read("action", positions))
 
     def legal(self, positions: Positions) -> np.ndarray:
         if self.spec.any_discrete:
@@ -157,7 +186,9 @@ class ReplayBuffer:
 
     def write(self, name: str, positions: Positions, values: np.ndarray) -> None:
         held = positions.row >= self.oldest
-        self.arrays[name][positions.row[held] % self.capacity, positions.seat[held]] = values[held]
+        if not held.all():
+            positions, values = positions.at(held), values[held]
+        self.arrays[name][positions.row % self.capacity, positions.seat] = values
 
     def state_dict(self) -> dict[str, Any]:
         used = min(self.rows, self.capacity)

@@ -12,6 +12,26 @@ class AgentView:
     def __init__(self, buffer: ReplayBuffer, group: AgentGroup) -> None:
         self.buffer, self.group = buffer, group
 
+    def follow(self, start: Positions, steps: int) -> tuple[Positions, np.ndarray]:
+        """The positions [steps + 1, N] from these on, and which exist. The last one repeats."""
+        path, reached = [start], [start.row >= self.buffer.oldest]
+        for _ in range(steps):
+            path.append(self._next(path[-1], reached[-1]))
+            reached.append(path[-1].row > path[-2].row)
+        return Positions(*map(np.stack, zip(*path, strict=True))), np.stack(reached)
+
+    def _next(self, positions: Positions, reached: np.ndarray) -> Positions:
+        return positions._replace(
+            row=positions.row + self.buffer.read("ahead", positions) * reached
+        )
+
+    def paid(self, name: str, positions: Positions) -> np.ndarray:
+        """[..., seats] the reward or shaping that led here, for each seat that has a value."""
+        return self.buffer.read(name, positions)[..., None]
+
+    def terminated(self, positions: Positions) -> np.ndarray:
+        return self.buffer.read("terminated", positions)
+
     def mates(self, positions: Positions) -> Positions:
         """[..., J] whoever fills each slot of the joint action."""
         return Positions(positions.row[..., None], self.group.mates[positions.seat])
@@ -35,14 +55,31 @@ class AgentView:
         group, mates = self.group, self.mates(positions)
         stored = self.buffer.read(name, mates)  # [..., J, n, W]
         parts = [stored[..., index, :, : slot.width] for index, slot in enumerate(group.slots)]
-        acted = self.buffer.read("acted", mates)[..., group.entry_slot]
-        return np.concatenate(parts, -1), group.present[positions.seat] & acted
+        known = self.buffer.read("acted", mates) & stored.any((-2, -1))
+        return np.concatenate(parts, -1), group.present[positions.seat] & known[
+            ..., group.entry_slot
+        ]
 
     def learning_mates(self, positions: Positions) -> Positions:
         """The learner's own decisions in the joint actions at these positions [N]."""
         mates = self.mates(positions)
         decided = self.buffer.read("seen", mates) & self.buffer.read("acted", mates)
         return Positions(np.broadcast_to(mates.row, decided.shape)[decided], mates.seat[decided])
+
+
+class MoveView(AgentView):
+    """A game move by move, each seen by whoever made it, with every seat's rewards."""
+
+    def _next(self, positions: Positions, reached: np.ndarray) -> Positions:
+        buffer, seats = self.buffer, self.buffer.spec.agent_count
+        row = positions.row + buffer.read_rows("next_move", positions.row) * reached
+        # Nobody moves in the last row, so it is seen by the next seat that saw the end.
+        turn = (np.arange(seats) - positions.seat[:, None] - 1) % seats / seats
+        claim = 2 * buffer.read_rows("acted", row) + buffer.read_rows("seen", row) - turn
+        return Positions(row, np.where(row > positions.row, claim.argmax(1), positions.seat))
+
+    def paid(self, name: str, positions: Positions) -> np.ndarray:
+        return self.buffer.read_rows(name, positions.row)
 
 
 def encode_actions(group: AgentGroup, seat: np.ndarray, compact: np.ndarray) -> np.ndarray:

@@ -43,7 +43,7 @@ class Arena:
 
     def begin(self, index: int, match: Match) -> None:
         self._set_task(index, match.task)
-        self.envs.reset(index, match.seed, match.max_steps)
+        self.envs.reset(index, match.seed)
         self.matches[index], self.players[index] = match, match.seats
         self.decisions[index] = self.returns[index] = 0
 
@@ -57,7 +57,8 @@ class Arena:
         for name in sorted(set(self.players[envs.acting])):
             player, mode = lookup(name)
             at = index, seat = np.nonzero(envs.acting & (self.players == name))
-            seeds = mix(np.array(envs.seeds)[index], seat, self.decisions[at])
+            episode, step = np.array(envs.seeds, np.uint64)[index], self.decisions[at]
+            seeds = mix(episode, seat, step)
             if isinstance(player, ScriptedPlayer):
                 for i, j, seed in zip(index.tolist(), seat.tolist(), seeds, strict=True):
                     compact = player.choose(envs, i, j, seed)
@@ -66,7 +67,7 @@ class Arena:
             self.widen_memory(player.memory_size)
             own = (envs.observation[at], envs.state[index], envs.legal[at], ~envs.playing[at])
             everyone = envs.observation[index] if getattr(player, "central_critic", False) else None
-            view = View(seat, *own, self.memory[at], seeds, everyone)
+            view = View(seat, *own, self.memory[at], seeds, everyone, episode, step, index)
             decision = player.act(view, mode)
             action[index, seat, : decision.action.shape[1]] = decision.action
             self.memory[index, seat, : player.memory_size] = decision.memory

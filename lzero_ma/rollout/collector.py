@@ -35,16 +35,17 @@ class Collector:
         self.arena = Arena(setup, envs)
         self._episode = np.full(len(envs), -1)
         shape = self.arena.returns.shape
-        self._owed = np.zeros(
-            (len(envs), 2, shape[1])
-        )  # reward and shaping since a seat's last row
-        self._values = ValueCheck(*shape)
+        # Reward and shaping since a seat's last row.
+        self._owed = np.zeros((len(envs), 2, shape[1]))
+        # For a seat that has left: what a reward paid now is worth at its last row.
+        self._late = np.zeros(shape)
+        self._values = ValueCheck(*shape, setup.config.policy.discount_factor)
         self._unrepeatable = 0
 
     def collect(
         self, lookup: PlayerLookup, distribution: MatchDistribution, learner: Policy
     ) -> Rollout:
-        self._values.discount, extra_shapes = learner.discount, learner.extra_shapes()
+        self._every_move, extra_shapes = learner.sees_every_move, learner.extra_shapes()
         arena, seconds = self.arena, {"act": 0.0, "env": 0.0}
         pieces, finished = [], []
         actions: list[list[np.ndarray]] = [[] for _ in self.numbers]
@@ -70,8 +71,7 @@ class Collector:
                 pieces.append(self._write_down(over, np.zeros_like(action), blank_extras()))
                 for index, episode in episodes.items():
                     metrics, actions[index] = self._values.take(index), []
-                    if episode.match.max_steps is None:
-                        finished.append((index, replace(episode, metrics=metrics)))
+                    finished.append((index, replace(episode, metrics=metrics)))
             seconds["act"] += decided - began
             seconds["env"] += began - start + time.perf_counter() - decided
         segment = GameSegment.join(pieces)
@@ -129,18 +129,28 @@ class Collector:
                 self._episode[index] += 1
                 number, episode = int(self.numbers[index]), int(self._episode[index])
                 self.arena.begin(index, distribution.draw(self.setup.config.seed, number, episode))
-                self._owed[index] = 0
+                self._owed[index] = self._late[index] = 0
 
     def _write_down(self, wanted: np.ndarray, action: np.ndarray, extras: Extras) -> GameSegment:
         """A row for each of the `wanted` [N] environments in which the learner sees anything."""
         envs = self.arena.envs
         seen = (envs.acting | envs.ended) & (self.arena.players == LEARNER) & wanted[:, None]
         first = seen & envs.acting & ~envs.playing
-        reward, shaping = np.moveaxis(self._owed * (seen & ~first)[:, None], 1, 0)
-        self._owed *= ~seen[:, None]
+        gone = wanted[:, None] & ~seen & (self._late > 0)
+        self._late[gone] *= self._values.discount
+        reward, shaping = np.moveaxis(
+            self._owed * ((seen & ~first) + gone * self._late)[:, None], 1, 0
+        )
+        self._owed *= ~(seen | gone)[:, None]
+        self._late[seen] = envs.terminated[seen]
         self._values.add(seen, first, envs.acting, envs.terminated, reward, extras["value"])
+        if self._every_move:
+            seen = (envs.acting | envs.ended) & wanted[:, None]
+            first = seen & envs.acting & ~envs.playing
+            reward, shaping = envs.reward * wanted[:, None], envs.shaping * wanted[:, None]
         return GameSegment(
             env=self.numbers,
+            step=envs.steps,
             observation=envs.observation,
             state=envs.state,
             legal=envs.legal,
@@ -152,12 +162,12 @@ class Collector:
             shaping=shaping.astype(np.float32),
             terminated=envs.terminated,
             extras=extras,
-        )[np.flatnonzero(seen.any(1))]
+        )[np.flatnonzero((seen | (reward != 0) | (shaping != 0)).any(1))]
 
     def _tallies(self) -> dict[str, np.ndarray]:
         arena = self.arena
         kept = {"decisions": arena.decisions, "returns": arena.returns}
-        return kept | {"owed": self._owed, "values": self._values.tally}
+        return kept | {"owed": self._owed, "late": self._late, "values": self._values.tally}
 
     def _progress(self, index: int, actions: list[np.ndarray]) -> Progress:
         progress: Progress = {"episode": int(self._episode[index])}

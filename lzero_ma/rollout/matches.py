@@ -8,7 +8,6 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from lzero_ma.config.policy import SHORT_EPISODE_STEPS
 from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
 
 LEARNER = "learner"  # the player whose seats give training data
@@ -20,7 +19,6 @@ class Match:
     seed: int
     seats: tuple[str, ...]  # the name of each seat's player
     task: Task = field(default_factory=dict)
-    max_steps: int | None = None  # if set, it is played for its data alone, and is not scored
 
     def seats_of(self, player: str) -> np.ndarray:
         return np.array([name == player for name in self.seats])
@@ -86,7 +84,6 @@ class MatchDistribution:
     lineups: Sequence[tuple[str, ...]]
     probabilities: Sequence[float]
     tasks: TaskSource | None = None
-    short_envs: int = 0  # the first this many environments play short episodes
 
     def draw(self, seed: int, env: int, episode: int) -> Match:
         """Depends on its arguments alone, so not on how environments are shared among workers."""
@@ -96,5 +93,4 @@ class MatchDistribution:
             random.choice(len(self.lineups), p=self.probabilities) if len(self.lineups) > 1 else 0
         )
         task = self.tasks.draw(random) if self.tasks else {}
-        max_steps = SHORT_EPISODE_STEPS if env < self.short_envs else None
-        return Match(episode_seed, self.lineups[lineup], task, max_steps)
+        return Match(episode_seed, self.lineups[lineup], task)

@@ -109,7 +109,7 @@ def prepare_config(
 ) -> Setup:
     _check_device(config.device)
     source = find_env(env or config.env.env_id, config.env.kwargs)
-    spec, traits = examine(source, config.env, bool(config.league.opponents), stored)
+    spec, traits = examine(source, config, stored)
     config = with_cores(complete(config, spec), spec)
     _check_memory(config, spec)
     if model_class:

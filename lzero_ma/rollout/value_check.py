@@ -4,8 +4,8 @@ import numpy as np
 
 
 class ValueCheck:
-    def __init__(self, envs: int, seats: int) -> None:
-        self.discount = 1.0  # the learner's, which can change between rounds
+    def __init__(self, envs: int, seats: int, discount: float) -> None:
+        self.discount = discount
         self.tally = np.zeros((envs, 6, seats))
 
     def add(

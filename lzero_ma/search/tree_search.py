@@ -13,7 +13,7 @@ from lzero_ma.envs.actions import Slot
 
 class Prediction(NamedTuple):
     state: Tensor  # [N, state size] the latent state, then the value prefix's memory if any
-    value: Tensor  # [N]
+    value: Tensor  # [N]; where several seats take turns [N, seats], and rewards likewise
     policy: Tensor  # [N, 2, E] means before the squash, or logits; then stds
 
 
@@ -21,6 +21,7 @@ class Transition(NamedTuple):
     reward: Tensor  # [N]
     discount: Tensor  # [N] the discount factor times the chance that the episode goes on
     prediction: Prediction
+    mover: Tensor | None = None  # [N] the seat whose turn it then is
 
 
 RecurrentFunction = Callable[[Tensor, Tensor], Transition]
@@ -32,12 +33,13 @@ class Roots(NamedTuple):
     present: np.ndarray  # [B, E] entries that are not padding
     legal: np.ndarray  # [B, E] entries allowed at the root
     seed: np.ndarray  # [B] uint64
+    mover: np.ndarray  # [B] its seat among those that take turns in the tree
 
 
 class SearchResult(NamedTuple):
     action: np.ndarray  # [B, D] numbers in [-1, 1], or categories
     target: np.ndarray  # [B, 2, W] the improved policy: mean and variance, or probabilities
-    value: np.ndarray  # [B]
+    value: np.ndarray  # [B], or [B, seats]
     gain: np.ndarray  # [B] predicted value of the chosen action, less the bare policy's
 
 
@@ -100,8 +102,14 @@ class TreeSearch:
             step = recurrent(states.index_select(0, sent[:, 0]), sent[:, 2:].view(torch.float32))
             state, value, policy = step.prediction
             states.index_copy_(0, sent[:, 1].long(), state)
-            back = torch.column_stack([step.reward, step.discount, value, policy.flatten(1)])
-            outputs = back.cpu().numpy()
-            policies = outputs[:, 3:].reshape(len(leaves), 2, -1)
-            forest.backup(outputs[:, 0], outputs[:, 1], outputs[:, 2], policies)
+            mover = torch.zeros_like(step.discount) if step.mover is None else step.mover
+            back = torch.column_stack([step.discount, mover, step.reward, value, policy.flatten(1)])
+            seats = value[0].numel()
+            firsts, reward, values, policies = np.split(
+                back.cpu().numpy(), [2, 2 + seats, 2 + 2 * seats], 1
+            )
+            reward, values = reward.reshape(value.shape), values.reshape(value.shape)
+            forest.backup(
+                reward, firsts[:, 0], values, policies.reshape(policy.shape), firsts[:, 1]
+            )
         return SearchResult(*forest.summarise())

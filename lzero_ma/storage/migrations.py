@@ -18,6 +18,7 @@ def upgrade_header(header: Mapping[str, Any]) -> dict[str, Any]:
     if _version_of(header) == 1:
         upgraded["given"] = _given_in_format_1(header["options"])
         upgraded["spec"] = header["spec"] | {"max_last_channels": 4}
+        upgraded["spec"] |= {"state_is_privileged": False, "common_reward": False}
     options = upgraded["options"]
     return upgraded | {"options": {key: options[key] for key in options if key not in RETIRED}}
 

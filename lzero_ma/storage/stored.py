@@ -99,7 +99,7 @@ def setup_for(
         {"device": "cpu", "env.env_id": name_of(env or stored.env_id), "env.kwargs": kwargs},
     )
     source = find_env(env or stored.env_id, config.env.kwargs)
-    spec, traits = examine(source, config.env, bool(config.league.opponents), snapshot.spec)
+    spec, traits = examine(source, config, snapshot.spec)
     if cause := snapshot.spec.difference(spec):
         raise InputError(f"{path} cannot play in {config.env.env_id}: {cause}")
     return Setup(config, source, snapshot.spec, traits, snapshot.model_class)

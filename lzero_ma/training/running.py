@@ -83,11 +83,13 @@ def _naming_a_hang(run: Run) -> Iterator[None]:
                 )
             env_step = run.env_step
 
-    threading.Thread(target=watch, daemon=True).start()
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
     try:
         yield
     finally:
         ended.set()
+        watcher.join()  # or it may be freeing the run's tensors as Python exits, which aborts
 
 
 class ProgressBar:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from lzero_ma import ctree
 from lzero_ma.algorithms.build import build_learner
 from lzero_ma.algorithms.player import ActMode
 from lzero_ma.replay.segment import GameSegment
@@ -61,7 +61,7 @@ class TrainingRun(Run):
         learner = self.learner
         learner.shaping_weight = self.config.policy.shaping_at(self.env_step)
         with self.timed("replay"):
-            collections = self._collection_jobs(self._distribution())
+            collections = self._collection_jobs(self.matchmaker.distribution(self.env_step))
             tasks = learner.tasks(self.env_step)
             resources = {name: self.resource(name) for name in (SETUP, LEARNER)}
             jobs = [Job(WorkerState.run_task, (task,), resources) for task in tasks]
@@ -130,11 +130,6 @@ class TrainingRun(Run):
     def players_under_way(self) -> set[str]:
         return {name for entry in self.progress for name in entry.get("match", {}).get("seats", ())}
 
-    def _distribution(self) -> MatchDistribution:
-        # One environment always plays whole episodes, so that there are returns to go by.
-        short = round((len(self.progress) - 1) * self.learner.opening_left)
-        return replace(self.matchmaker.distribution(self.env_step), short_envs=short)
-
     def _collection_jobs(self, distribution: MatchDistribution) -> list[Job]:
         # A learner that waits for its data can collect a share itself.
         hands = max(1, len(self.workers.members) - self.learner.overlaps)
@@ -145,7 +140,7 @@ class TrainingRun(Run):
         return [
             Job(
                 WorkerState.collect,
-                (range(start, stop), distribution),
+                (range(start, stop), distribution, self.learner.exploration(self.env_step)),
                 resources
                 | {PROGRESS: Resource(self.env_step, partial(list, self.progress[start:stop]))},
                 leaves={PROGRESS: self.env_step + self.round_steps},
@@ -178,7 +173,7 @@ class TrainingRun(Run):
         return episodes
 
     def _learn(self) -> None:
-        with self.timed("learn"), _without_subnormals():
+        with self.timed("learn"), _arithmetic(self.config.workers.update_threads):
             self._means["learnt"].add(self.learner.learn(self.env_step))
 
     def log_progress(self) -> None:
@@ -224,10 +219,12 @@ class TrainingRun(Run):
 
 
 @contextmanager
-def _without_subnormals() -> Iterator[None]:
-    """Adam's moments decay into them, and they are slow. Environments keep the usual arithmetic."""
+def _arithmetic(threads: int) -> Iterator[None]:
+    """Adam's moments decay into subnormals, which are slow. Environments keep the usual rules."""
     torch.set_flush_denormal(True)
+    ctree.set_threads(threads)
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
+        ctree.set_threads(1)

@@ -63,10 +63,10 @@ class WorkerState:
             self._players[LEARNER] = self._learner
         return self._learner
 
-    def collect(self, envs: range, distribution: MatchDistribution) -> Rollout:
+    def collect(self, envs: range, distribution: MatchDistribution, mode: ActMode) -> Rollout:
         # Frozen players sample too, so that the learner meets more than one line of play.
         def lookup(name: str) -> tuple[Player, ActMode]:
-            return self.player(name), ActMode(explore=name == LEARNER, temperature=1.0)
+            return self.player(name), mode if name == LEARNER else ActMode(temperature=1.0)
 
         if (progress := self._resources.pop(PROGRESS, None)) is not None:
             if self._collector is not None:

@@ -54,11 +54,7 @@ class Stream:
         return ((mix(self.state) >> 12) + 0.5) / 2**52
 
     def normal(self):
-        while not self.spare:
-            x, y = 2 * self.uniform() - 1, 2 * self.uniform() - 1
-            if (radius := x * x + y * y) < 1:
-                self.spare = [z * math.sqrt(-2 * math.log(radius) / radius) for z in (y, x)]
-        return self.spare.pop()
+        return float(np.float32(NormalDist().inv_cdf((int(self.uniform() * 4096) + 0.5) / 4096)))
 
     def gumbel(self):
         return -math.log(-math.log(self.uniform()))

@@ -37,11 +37,12 @@ struct Kernels {
                              const float* inverse_std, int rows, int size);
   // Layer norm of rows that are `step` apart. It overwrites each up to padded(size).
   void (*normalise)(float* x, ptrdiff_t step, int rows, int size);
-  // The next three take one row, which must be readable and writable up to padded(size).
+  // The next three take rows that must be readable and writable up to padded(size).
   // Replaces logits by their softmax; returns the logarithm of its denominator.
   float (*softmax)(float* x, int size);
-  // Mean of `bins`, which is padded with zeros, under the softmax of the logits.
-  float (*expectation)(const float* logits, const float* bins, int size);
+  // Mean of `bins`, which is padded with zeros, under the softmax of each row.
+  void (*expectation)(const float* logits, ptrdiff_t step, int rows, const float* bins, int size,
+                      float* means);
   void (*sigmoid)(float* x, int size);
 };
 

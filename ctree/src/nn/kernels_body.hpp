@@ -65,7 +65,7 @@ CTREE_INLINE void multiply_tile(const Product& p, int row, int column) {
   constexpr int kPerPanel = kPanel / kLanes, kAcross = Panels * kPerPanel;
   Vector total[Rows][kAcross];
   const float* start = p.start + row * p.start_row_step + column;
-#pragma GCC unroll 8
+#pragma GCC unroll 12
   for (int i = 0; i < Rows; ++i)
 #pragma GCC unroll 8
     for (int j = 0; j < kAcross; ++j) total[i][j] = load(start + i * p.start_row_step + j * kLanes);
@@ -80,7 +80,7 @@ CTREE_INLINE void multiply_tile(const Product& p, int row, int column) {
 #pragma GCC unroll 8
     for (int j = 0; j < kAcross; ++j)
       right[j] = load(b + k * b_depth + j / kPerPanel * b_panel + j % kPerPanel * kLanes);
-#pragma GCC unroll 8
+#pragma GCC unroll 12
     for (int i = 0; i < Rows; ++i) {
       const Vector left = splat(a[k * a_depth + i * a_row]);
 #pragma GCC unroll 8
@@ -89,7 +89,7 @@ CTREE_INLINE void multiply_tile(const Product& p, int row, int column) {
   }
   const ptrdiff_t c_row = p.columns;
   float* c = p.c + row * c_row + column;
-#pragma GCC unroll 8
+#pragma GCC unroll 12
   for (int i = 0; i < Rows; ++i)
 #pragma GCC unroll 8
     for (int j = 0; j < kAcross; ++j) store(c + i * c_row + j * kLanes, total[i][j]);
@@ -99,15 +99,19 @@ template <int Rows, int Panels>
 void multiply_strip(const Product& p, int row, int column) {
   for (; row + Rows <= p.rows; row += Rows) multiply_tile<Rows, Panels>(p, row, column);
   if constexpr (Rows > 1)
-    if (row < p.rows) multiply_strip<Rows - 1, Panels>(p, row, column);
+    if (row < p.rows) multiply_strip<(Rows > 4 ? 4 : Rows / 2), Panels>(p, row, column);
 }
 
-void multiply(const Product& p) {
-  int column = 0;
-  for (; column + kTilePanels * kPanel <= p.columns; column += kTilePanels * kPanel)
-    multiply_strip<kTileRows, kTilePanels>(p, 0, column);
-  for (; column < p.columns; column += kPanel) multiply_strip<kTileRows, 1>(p, 0, column);
+// A narrower strip is taller, so that as many sums are under way.
+template <int Panels>
+void multiply_from(const Product& p, int column) {
+  constexpr int kRows = Panels == kTilePanels ? kTileRows : Panels == 1 ? 12 : 8;
+  for (; column + Panels * kPanel <= p.columns; column += Panels * kPanel)
+    multiply_strip<kRows, Panels>(p, 0, column);
+  if constexpr (Panels > 1) multiply_from<Panels - 1>(p, column);
 }
+
+void multiply(const Product& p) { multiply_from<kTilePanels>(p, 0); }
 
 // Stage by stage, like norm_silu below.
 void normalise(float* x, ptrdiff_t step, int rows, int size) {
@@ -126,7 +130,23 @@ void normalise(float* x, ptrdiff_t step, int rows, int size) {
   }
 }
 
+// Calls use(i, v, sigmoid(v)) for each vector v of scale * x. Division is slow, so two share one.
 // A normalised entry is at most sqrt(size) from zero, so the exponential needs no bounds.
+template <typename Use>
+CTREE_INLINE void with_gates(const float* x, float scale, int size, Use use) {
+  int i = 0;
+  for (; i + 2 * kLanes <= size; i += 2 * kLanes) {
+    const Vector a = load(x + i) * scale, b = load(x + i + kLanes) * scale;
+    const Vector over_a = 1.0f + power_of_two(a * -kLog2E), over_b = 1.0f + power_of_two(b * -kLog2E);
+    const Vector both = 1.0f / (over_a * over_b);
+    use(i, a, both * over_b);
+    use(i + kLanes, b, both * over_a);
+  }
+  if (i == size) return;
+  const Vector a = load(x + i) * scale;
+  use(i, a, 1.0f / (1.0f + power_of_two(a * -kLog2E)));
+}
+
 void norm_silu(float* x, float* y, float* inverse_std, int rows, int size) {
   const ptrdiff_t step = padded(size);
   const float share = 1.0f / size;
@@ -141,24 +161,22 @@ void norm_silu(float* x, float* y, float* inverse_std, int rows, int size) {
   }
   for (int row = 0; row < rows; ++row)
     inverse_std[row] = 1 / __builtin_sqrtf(inverse_std[row] * share + kNormEpsilon);
-  for (int row = 0; row < rows; ++row) {
+  for (int row = 0; row < rows; ++row, x += step, y += step) {
     const float scale = inverse_std[row];
-    for (ptrdiff_t i = row * step; i < (row + 1) * step; i += kLanes)
-      store(x + i, load(x + i) * scale);
-  }
-#pragma GCC unroll 4
-  for (ptrdiff_t i = 0; i < rows * step; i += kLanes) {
-    const Vector normalised = load(x + i);
-    store(y + i, normalised / (1.0f + power_of_two(normalised * -kLog2E)));
+    with_gates(x, scale, step, [&](int i, Vector normalised, Vector gate) {
+      if (x != y) store(x + i, normalised);
+      store(y + i, normalised * gate);
+    });
   }
 }
 
 void norm_silu_backward(float* gradient, const float* normalised, const float* inverse_std,
                         int rows, int size) {
   const ptrdiff_t step = padded(size);
-  for (ptrdiff_t i = 0; i < rows * step; i += kLanes) {
-    const Vector x = load(normalised + i), gate = 1.0f / (1.0f + power_of_two(x * -kLog2E));
-    store(gradient + i, load(gradient + i) * gate * (1.0f + x - x * gate));
+  for (ptrdiff_t first = 0; first < rows * step; first += step) {
+    with_gates(normalised + first, 1, step, [&](int i, Vector x, Vector gate) {
+      store(gradient + first + i, load(gradient + first + i) * gate * (1.0f + x - x * gate));
+    });
   }
   for (int row = 0; row < rows; ++row, gradient += step, normalised += step) {
     Vector total{}, aligned{};
@@ -192,15 +210,18 @@ float softmax(float* x, int size) {
   return top + __builtin_logf(denominator);
 }
 
-float expectation(const float* logits, const float* bins, int size) {
-  const float top = largest_of(logits, size);
-  Vector total{}, weighted{};
-  for (int i = 0; i < size; i += kLanes) {
-    const Vector weight = first_lanes(bounded_exponential(load(logits + i) - top), size - i);
-    total += weight;
-    weighted += weight * load(bins + i);
+void expectation(const float* logits, ptrdiff_t step, int rows, const float* bins, int size,
+                 float* means) {
+  for (int row = 0; row < rows; ++row) means[row] = largest_of(logits + row * step, size);
+  for (int row = 0; row < rows; ++row, logits += step) {
+    Vector total{}, weighted{};
+    for (int i = 0; i < size; i += kLanes) {
+      const Vector weight = first_lanes(bounded_exponential(load(logits + i) - means[row]), size - i);
+      total += weight;
+      weighted += weight * load(bins + i);
+    }
+    means[row] = sum(weighted) / sum(total);
   }
-  return sum(weighted) / sum(total);
 }
 
 void sigmoid(float* x, int size) {

@@ -4,10 +4,16 @@
 #include <numeric>
 #include <stdexcept>
 
+#include "threads.hpp"
+
 namespace ctree {
 namespace {
 
 constexpr int kMaxHidden = 4096;  // norm_silu's exponential relies on it
+
+thread_local Mlp::Scratch own_scratch;
+
+int blocks(int rows) { return (rows + kBlockRows - 1) / kBlockRows; }
 
 void copy_rows(const float* from, size_t from_step, float* to, size_t to_step, int rows, int size) {
   for (int row = 0; row < rows; ++row) std::copy_n(from + row * from_step, size, to + row * to_step);
@@ -27,6 +33,17 @@ inline void shift(const float* __restrict from, float by, size_t count, float* _
   for (size_t i = 0; i < count; ++i) to[i] = from[i] - by;
 }
 
+// from: [rows, columns], with at most kPanel rows. to: [columns, kPanel].
+void transpose_panel(const float* __restrict from, size_t rows, size_t columns, float* __restrict to) {
+  if (rows == kPanel) {  // a fixed count, which the compiler unrolls
+    for (size_t n = 0; n < columns; ++n)
+      for (size_t k = 0; k < kPanel; ++k) to[n * kPanel + k] = from[k * columns + n];
+    return;
+  }
+  for (size_t n = 0; n < columns; ++n)
+    for (size_t k = 0; k < rows; ++k) to[n * kPanel + k] = from[k * columns + n];
+}
+
 }  // namespace
 
 Mlp::Mlp(const std::vector<int>& sizes) {
@@ -40,8 +57,9 @@ Mlp::Mlp(const std::vector<int>& sizes) {
   }
   for (size_t i = 0; i + 1 < sizes.size(); ++i) {
     const size_t in = sizes[i], out = padded(sizes[i + 1]);
-    layers_.push_back({sizes[i], sizes[i + 1], parameter_count_, tape_width_, Floats(in * out),
-                       Floats(out), {}, {}});
+    layers_.push_back({sizes[i], sizes[i + 1], parameter_count_, tape_width_, delta_width_,
+                       Floats(in * out), Floats(out), {}});
+    delta_width_ += out;
     parameter_count_ += (in + 1) * sizes[i + 1];
     if (i + 2 < sizes.size()) tape_width_ += 2 * out + kPanel;
   }
@@ -97,89 +115,91 @@ float* Mlp::forward_block(const float* x, ptrdiff_t step, int rows, Scratch& scr
   }
 }
 
-void Mlp::forward(const float* x, int rows, float* y, float* tape) {
+void Mlp::forward(const float* x, int rows, float* y, float* tape) const {
   const size_t in = inputs(), out = outputs();
-  for (int row = 0; row < rows; row += kBlockRows) {
-    const int count = std::min(kBlockRows, rows - row);
-    const float* block = forward_block(x + row * in, in, count, scratch_,
-                                       tape ? tape + row * tape_width_ : nullptr);
-    copy_rows(block, padded(out), y + row * out, out, count, out);
+  share_out(blocks(rows), 2.0 * rows * parameter_count_, [&](int block) {
+    const size_t row = static_cast<size_t>(block) * kBlockRows;
+    const int count = std::min<size_t>(kBlockRows, rows - row);
+    const float* result =
+        forward_block(x + row * in, in, count, own_scratch, tape ? tape + row * tape_width_ : nullptr);
+    copy_rows(result, padded(out), y + row * out, out, count, out);
+  });
+}
+
+// Each layer's [rows, padded(outputs)] gradient goes into `deltas`, in the order of the layers.
+void Mlp::propagate(const float* tape, const float* y_gradient, int rows, float* deltas,
+                    float* x_gradient) const {
+  const Kernels& kernel = kernels();
+  float* delta = deltas + layers_.back().delta_offset * rows;
+  std::fill_n(delta, rows * padded(outputs()), 0.0f);
+  copy_rows(y_gradient, outputs(), delta, padded(outputs()), rows, outputs());
+  reserve(own_scratch);
+  for (size_t i = layers_.size(); i-- > (x_gradient ? 0 : 1);) {
+    const Layer& layer = layers_[i];
+    const int width = padded(layer.inputs);
+    float* below = i ? deltas + layers_[i - 1].delta_offset * rows : own_scratch.even.data();
+    kernel.multiply({delta, padded(layer.outputs), 1, layer.transposed.data(), kPanel,
+                     ptrdiff_t{kPanel} * layer.outputs, &constants_[kPanel], 0, below, rows,
+                     layer.outputs, width});
+    delta = below;
+    if (i == 0) return copy_rows(below, width, x_gradient, layer.inputs, rows, layer.inputs);
+    const float* normalised = tape + layers_[i - 1].tape_offset * rows;
+    kernel.norm_silu_backward(delta, normalised, normalised + 2 * rows * width, rows, layer.inputs);
   }
 }
 
-// The gradient of the block's output is in scratch_.even. Returns that of its input.
-const float* Mlp::backward_block(const float* x, const float* tape, int rows, bool to_input) {
-  const Kernels& kernel = kernels();
-  float *gradient = scratch_.even.data(), *spare = scratch_.odd.data();
-  for (size_t i = layers_.size(); i-- > 0;) {
-    Layer& layer = layers_[i];
-    const int width = padded(layer.outputs), in_width = padded(layer.inputs);
-    const float* normalised = i ? tape + layers_[i - 1].tape_offset * rows : nullptr;
-    const float* input = i ? normalised + rows * in_width : x;
-    float* weights = layer.gradient.data();
-    float* bias = weights + static_cast<size_t>(layer.inputs) * width;
-    kernel.multiply({input, 1, i ? in_width : layer.inputs, gradient, width, kPanel, weights, width,
-                     weights, layer.inputs, rows, width});
-    kernel.multiply({constants_.data(), 0, 0, gradient, width, kPanel, bias, 0, bias, 1, rows, width});
-    if (i == 0 && !to_input) break;
-    kernel.multiply({gradient, width, 1, layer.transposed.data(), kPanel,
-                     ptrdiff_t{kPanel} * layer.outputs, &constants_[kPanel], 0, spare, rows,
-                     layer.outputs, in_width});
-    std::swap(gradient, spare);
-    if (i)
-      kernel.norm_silu_backward(gradient, normalised, input + rows * in_width, rows, layer.inputs);
+// The gradient of up to kBlockRows rows of one layer's weights, whose last row is the biases.
+// Each sum runs over the batch in order, so it is the same on any number of threads.
+void Mlp::accumulate(size_t index, int first, const float* x, const float* tape, int rows,
+                     float* parameter_gradient) const {
+  const Layer& layer = layers_[index];
+  const int width = padded(layer.outputs), count = std::min(kBlockRows, layer.inputs + 1 - first);
+  const int weights = std::min(count, layer.inputs - first);
+  const int step = index ? padded(layer.inputs) : layer.inputs;
+  reserve(own_scratch);
+  float *sums = own_scratch.even.data(), *bias = sums + weights * width;
+  std::fill_n(sums, count * width, 0.0f);
+  for (size_t row = 0; row < static_cast<size_t>(rows); row += kBlockRows) {
+    const int depth = std::min<size_t>(kBlockRows, rows - row);
+    const float* delta = &deltas_[row * delta_width_ + layer.delta_offset * depth];
+    const float* input = index ? tape + row * tape_width_ + (layers_[index - 1].tape_offset + step) * depth
+                               : x + row * step;
+    kernels().multiply({input + first, 1, step, delta, width, kPanel, sums, width, sums, weights, depth, width});
+    if (count > weights)
+      kernels().multiply({constants_.data(), 0, 0, delta, width, kPanel, bias, 0, bias, 1, depth, width});
   }
-  return gradient;
+  copy_rows(sums, width, parameter_gradient + layer.offset + static_cast<size_t>(first) * layer.outputs,
+            layer.outputs, count, layer.outputs);
 }
 
 void Mlp::backward(const float* parameters, const float* x, const float* tape,
                    const float* y_gradient, int rows, float* parameter_gradient,
                    float* x_gradient) {
-  reserve(scratch_);
   constants_.resize(kPanel + widest_);
   constants_[0] = 1;
-  for (Layer& layer : layers_) {
+  deltas_.resize(std::max(deltas_.size(), rows * delta_width_));
+  std::vector<std::pair<size_t, int>> parts;
+  for (size_t i = 0; i < layers_.size(); ++i) {
+    Layer& layer = layers_[i];
     const size_t in = layer.inputs, out = layer.outputs;
-    layer.gradient.assign((in + 1) * padded(out), 0);
-    if (&layer == &layers_.front() && !x_gradient) continue;
+    for (size_t first = 0; first <= in; first += kBlockRows) parts.emplace_back(i, first);
+    if (i == 0 && !x_gradient) continue;
     layer.transposed.resize(padded(in) * out);
-    for (size_t k = 0; k < in; ++k) {
-      const float* from = parameters + layer.offset + k * out;
-      float* to = &layer.transposed[k / kPanel * kPanel * out + k % kPanel];
-      for (size_t n = 0; n < out; ++n) to[n * kPanel] = from[n];
-    }
+    for (size_t k = 0; k < in; k += kPanel)
+      transpose_panel(parameters + layer.offset + k * out, std::min<size_t>(kPanel, in - k), out,
+                      &layer.transposed[k * out]);
   }
-  const size_t in = inputs(), out = outputs();
-  for (int row = 0; row < rows; row += kBlockRows) {
-    const int count = std::min(kBlockRows, rows - row);
-    std::fill_n(scratch_.even.begin(), count * padded(out), 0.0f);
-    copy_rows(y_gradient + row * out, out, scratch_.even.data(), padded(out), count, out);
-    const float* block =
-        backward_block(x + row * in, tape + row * tape_width_, count, x_gradient != nullptr);
-    if (x_gradient) copy_rows(block, padded(in), x_gradient + row * in, in, count, in);
-  }
-  for (const Layer& layer : layers_)
-    copy_rows(layer.gradient.data(), padded(layer.outputs), parameter_gradient + layer.offset,
-              layer.outputs, layer.inputs + 1, layer.outputs);
-}
-
-void two_hot_loss(const float* logits, const float* bins, const float* target, int rows, int size,
-                  float* loss, float* mean, float* gradient) {
-  const Kernels& kernel = kernels();
-  Floats row_values(padded(size)), padded_bins(padded(size));
-  std::copy_n(bins, size, padded_bins.begin());
-  for (int row = 0; row < rows; ++row, logits += size, gradient += size) {
-    const float value = std::clamp(target[row], bins[0], bins[size - 1]);
-    const int upper = std::upper_bound(bins + 1, bins + size - 1, value) - bins;
-    const float share = (value - bins[upper - 1]) / (bins[upper] - bins[upper - 1]);
-    std::copy_n(logits, size, row_values.begin());
-    mean[row] = kernel.expectation(row_values.data(), padded_bins.data(), size);
-    loss[row] = kernel.softmax(row_values.data(), size) - share * logits[upper] -
-                (1 - share) * logits[upper - 1];
-    std::copy_n(row_values.begin(), size, gradient);
-    gradient[upper] -= share;
-    gradient[upper - 1] -= 1 - share;
-  }
+  const double flops = 2.0 * rows * parameter_count_;
+  share_out(blocks(rows), flops, [&](int block) {
+    const size_t row = static_cast<size_t>(block) * kBlockRows;
+    propagate(tape + row * tape_width_, y_gradient + row * outputs(),
+              std::min<size_t>(kBlockRows, rows - row), &deltas_[row * delta_width_],
+              x_gradient ? x_gradient + row * inputs() : nullptr);
+  });
+  if (!parameter_gradient) return;
+  share_out(parts.size(), flops, [&](int part) {
+    accumulate(parts[part].first, parts[part].second, x, tape, rows, parameter_gradient);
+  });
 }
 
 }  // namespace ctree

@@ -50,8 +50,8 @@ class Mlp {
   float* forward_block(const float* x, ptrdiff_t step, int rows, Scratch& scratch,
                        float* tape = nullptr) const;
   // x: [rows, inputs]; y: [rows, outputs]; tape: [rows * tape_width] or null.
-  void forward(const float* x, int rows, float* y, float* tape);
-  // Overwrites parameter_gradient and, unless it is null, x_gradient.
+  void forward(const float* x, int rows, float* y, float* tape) const;
+  // Overwrites parameter_gradient and x_gradient; either may be null.
   void backward(const float* parameters, const float* x, const float* tape, const float* y_gradient,
                 int rows, float* parameter_gradient, float* x_gradient);
 
@@ -60,25 +60,23 @@ class Mlp {
     int inputs, outputs;
     size_t offset;       // in the flat parameters
     size_t tape_offset;  // per row; a block's tape is: normalised, activated, inverse stds
+    size_t delta_offset;
     Floats weights;      // [panels, inputs, kPanel]
     Floats bias;         // [padded(outputs)]
     Floats transposed;   // [panels, outputs, kPanel]
-    Floats gradient;     // [inputs + 1, padded(outputs)]
   };
 
   void reserve(Scratch& scratch) const;
-  const float* backward_block(const float* x, const float* tape, int rows, bool to_input);
+  void propagate(const float* tape, const float* y_gradient, int rows, float* deltas,
+                 float* x_gradient) const;
+  void accumulate(size_t index, int first, const float* x, const float* tape, int rows,
+                  float* parameter_gradient) const;
 
   std::vector<Layer> layers_;
-  size_t parameter_count_ = 0, tape_width_ = 0;
+  size_t parameter_count_ = 0, tape_width_ = 0, delta_width_ = 0;
   int widest_ = 0;
-  Scratch scratch_;
+  Floats deltas_;
   Floats constants_;  // a one, then a row of zeros
 };
-
-// Cross-entropy of logits [rows, size] against `target` shared between its two nearest `bins`.
-// Writes the loss and the predicted mean [rows], and the loss's gradient [rows, size].
-void two_hot_loss(const float* logits, const float* bins, const float* target, int rows, int size,
-                  float* loss, float* mean, float* gradient);
 
 }  // namespace ctree

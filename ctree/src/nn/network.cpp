@@ -25,12 +25,13 @@ void Network::check(const ActionLayout& layout) const {
     throw std::invalid_argument("the network lacks a part");
   const int latent = latent_size(), rewards = static_cast<int>(reward_bins.size());
   bool fits = rewards > 0 && dynamics->inputs() == latent + layout.width &&
-              dynamics->outputs() == latent + 1 + (lstm ? 0 : rewards) &&
-              value->outputs() == static_cast<int>(value_bins.size()) &&
+              dynamics->outputs() == latent + 1 + (lstm ? 0 : seats * rewards) + (seats > 1) * seats &&
+              value->outputs() == seats * static_cast<int>(value_bins.size()) &&
               policy->inputs() == latent &&
               policy->outputs() == layout.width * (any_continuous(layout) ? 2 : 1);
+  if (twin) fits = fits && twin->inputs() == latent && twin->outputs() == value->outputs();
   if (lstm)
-    fits = fits && lstm->inputs() == latent + memory_size() &&
+    fits = fits && seats == 1 && lstm->inputs() == latent + memory_size() &&
            lstm->outputs() == 4 * memory_size() && prefix->outputs() == rewards;
   if (!fits) throw std::invalid_argument("the network's parts do not fit each other or the actions");
 }
@@ -49,49 +50,59 @@ Inference::Inference(const Network& network, const ActionLayout& layout)
 void Inference::predict(const float* states, ptrdiff_t step, int rows, float* value,
                         float* policy) {
   const Kernels& kernel = kernels();
-  const int bins = network_.value->outputs(), outputs = padded(network_.policy->outputs());
+  const int bins = network_.value_bins.size(), seats = network_.seats;
+  const int values = padded(seats * bins);
   // Each head runs over all rows before the next starts, so its weights stay in the cache.
-  for (int first = 0; value && first < rows; first += kBlockRows) {
-    const int count = std::min(kBlockRows, rows - first);
-    const float* logits = network_.value->forward_block(states + first * step, step, count, scratch_);
-    for (int row = 0; row < count; ++row)
-      value[first + row] = kernel.expectation(logits + row * padded(bins), value_bins_.data(), bins);
+  for (const Mlp* head : {network_.value, network_.twin}) {
+    for (int first = 0; value && head && first < rows; first += kBlockRows) {
+      const int count = std::min(kBlockRows, rows - first);
+      const float* logits = head->forward_block(states + first * step, step, count, scratch_);
+      for (int seat = 0; seat < seats; ++seat) {
+        kernel.expectation(logits + seat * bins, values, count, value_bins_.data(), bins, means_);
+        for (int row = 0; row < count; ++row) {
+          float& out = value[(first + row) * seats + seat];
+          out = head == network_.value ? means_[row] : std::min(means_[row], out);
+        }
+      }
+    }
   }
   for (int first = 0; policy && first < rows; first += kBlockRows) {
     const int count = std::min(kBlockRows, rows - first);
-    const float* raw = network_.policy->forward_block(states + first * step, step, count, scratch_);
-    for (int row = 0; row < count; ++row)
-      decode_policy(raw + row * outputs, policy + size_t{2} * (first + row) * layout_.width);
+    float* raw = network_.policy->forward_block(states + first * step, step, count, scratch_);
+    decode_policy(raw, count, policy + size_t{2} * first * layout_.width);
   }
 }
 
-void Inference::decode_policy(const float* outputs, float* policy) {
-  const int width = layout_.width;
-  std::copy_n(outputs, width, policy);
-  std::fill_n(policy + width, width, 0.0f);
-  if (network_.policy->outputs() == width) return;
-  // tanh(x) = 2 sigmoid(2x) - 1, so one vector call serves means and stds.
-  for (int i = 0; i < width; ++i) row_[i] = outputs[i] * (2 / kMeanLimit);
-  std::copy_n(outputs + width, width, &row_[width]);
-  kernels().sigmoid(row_.data(), 2 * width);
-  const float span = network_.max_std - network_.min_std;
-  for (const Slot& slot : layout_.slots) {
-    for (int i = slot.offset; i < slot.offset + slot.width; ++i) {
-      const float mean = kMeanLimit * (2 * row_[i] - 1);
-      if (slot.continuous()) policy[i] = mean;
-      const float widening = kWidening * std::max(0.0f, std::abs(mean) - 1);
-      policy[width + i] = network_.min_std + (span + widening) * row_[width + i];
+void Inference::decode_policy(float* outputs, int rows, float* policy) {
+  const int width = layout_.width, step = padded(network_.policy->outputs());
+  const bool any_continuous = network_.policy->outputs() > width;
+  for (int row = 0; row < rows; ++row) {
+    float *from = outputs + row * step, *to = policy + 2 * row * width;
+    // tanh(x) = 2 sigmoid(2x) - 1, so one vector call serves means and stds.
+    for (int i = 0; i < width; ++i) to[i] = from[i], to[width + i] = 0, from[i] *= 2 / kMeanLimit;
+  }
+  if (!any_continuous) return;
+  kernels().sigmoid(outputs, rows * step);
+  const float least = network_.min_std, span = network_.max_std - least;
+  for (int row = 0; row < rows; ++row, outputs += step, policy += 2 * width) {
+    for (const Slot& slot : layout_.slots) {
+      const bool continuous = slot.continuous();
+      for (int i = slot.offset; i < slot.offset + slot.width; ++i) {
+        const float mean = kMeanLimit * (2 * outputs[i] - 1), excess = std::abs(mean) - 1;
+        if (continuous) policy[i] = mean;
+        policy[width + i] = least + (span + kWidening / 2 * (excess + std::abs(excess))) * outputs[width + i];
+      }
     }
   }
 }
 
 void Inference::advance(float* states, const float* actions, int rows, float* reward,
-                        float* discount) {
+                        float* discount, int32_t* mover) {
   const Kernels& kernel = kernels();
   const size_t latent = network_.latent_size(), width = layout_.width;
   const size_t state_size = network_.state_size(), in = latent + width;
   const size_t out = padded(network_.dynamics->outputs());
-  const int bins = static_cast<int>(network_.reward_bins.size());
+  const int bins = static_cast<int>(network_.reward_bins.size()), seats = network_.seats;
   for (int first = 0; first < rows; first += kBlockRows) {
     const int count = std::min(kBlockRows, rows - first);
     float* block = states + first * state_size;
@@ -101,11 +112,17 @@ void Inference::advance(float* states, const float* actions, int rows, float* re
     }
     float* outputs = network_.dynamics->forward_block(inputs_.data(), in, count, scratch_);
     float* const sums = outputs;
+    for (int seat = 0; seat < seats && !network_.lstm; ++seat) {
+      kernel.expectation(outputs + latent + 1 + seat * bins, out, count, reward_bins_.data(), bins, means_);
+      for (int row = 0; row < count; ++row) reward[(first + row) * seats + seat] = means_[row];
+    }
+    for (int row = 0; row < count; ++row) means_[row] = outputs[row * out + latent];
+    kernel.sigmoid(means_, count);
     for (int row = 0; row < count; ++row, outputs += out) {
       const float* state = block + row * state_size;
-      discount[first + row] = network_.discount / (1 + std::exp(-outputs[latent]));
-      if (!network_.lstm)
-        reward[first + row] = kernel.expectation(outputs + latent + 1, reward_bins_.data(), bins);
+      discount[first + row] = network_.discount * means_[row];
+      const float* logits = outputs + latent + 1 + seats * bins;
+      mover[first + row] = seats > 1 ? std::max_element(logits, logits + seats) - logits : 0;
       for (size_t i = 0; i < latent; ++i) outputs[i] += state[i];
     }
     kernel.normalise(sums, out, count, latent);
@@ -134,10 +151,11 @@ void Inference::advance_prefix(float* states, int rows, float* reward) {
     for (size_t i = 0; i < size; ++i) hidden[i] = gates[3 * size + i] * (2 * row_[i] - 1);
   }
   const float* logits = network_.prefix->forward_block(states + latent, state_size, rows, scratch_);
+  kernel.expectation(logits, padded(bins), rows, reward_bins_.data(), bins, means_);
   for (int row = 0; row < rows; ++row) {
     float* memory = states + row * state_size + latent;
     float &so_far = memory[2 * size], &steps = memory[2 * size + 1];
-    const float prefix = kernel.expectation(logits + row * padded(bins), reward_bins_.data(), bins);
+    const float prefix = means_[row];
     reward[row] = prefix - so_far;
     so_far = prefix;
     if (++steps >= network_.prefix_horizon) std::fill_n(memory, 2 * size + 2, 0.0f);

@@ -10,9 +10,6 @@ namespace {
 
 constexpr double kMinusInfinity = -std::numeric_limits<double>::infinity();
 
-// Through exp, which is several times faster than the C library's tanh.
-double fast_tanh(double x) { return 1 - 2 / (std::exp(2 * x) + 1); }
-
 // Shifts a Gumbel draw so that the largest of its siblings, `top`, equals its parent's.
 double condition_on_maximum(double draw, double top, double parent) {
   if (draw >= top) return parent;
@@ -34,16 +31,6 @@ void ActionLayout::add_slot(int slot_width, const std::vector<int>& factors) {
   max_slot_width = std::max(max_slot_width, slot_width);
   max_dimensions = std::max(max_dimensions, slots.back().dimensions());
   max_factors = std::max(max_factors, static_cast<int>(factors.size()));
-}
-
-double squash(double raw) {
-  static const double at_limit = fast_tanh(kRawActionLimit);
-  return std::clamp(fast_tanh(raw) / at_limit, -1.0, 1.0);
-}
-
-double draw_raw(double mean, double std, double spread, Random& random) {
-  const double raw = spread > 0 ? mean + spread * std * random.normal() : mean;
-  return std::clamp(raw, -kRawActionLimit, kRawActionLimit);
 }
 
 void masked_log_softmax(const float* logits, const uint8_t* allowed, int size, double weight,

@@ -5,6 +5,7 @@
 // the squash, or logits) followed by `width` stds, which discrete slots ignore.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <vector>
 
@@ -34,10 +35,21 @@ struct ActionLayout {
   void add_slot(int slot_width, const std::vector<int>& factors);
 };
 
-double squash(double raw);
+// Lambert's fraction for tanh, which is within 2e-7 of it up to the limit.
+constexpr double near_tanh(double x) {
+  const double y = x * x;
+  return x * (135135 + y * (17325 + y * (378 + y))) / (135135 + y * (62370 + y * (3150 + y * 28)));
+}
+
+inline double squash(double raw) {
+  return std::clamp(near_tanh(raw) * (1 / near_tanh(kRawActionLimit)), -1.0, 1.0);
+}
 
 // A draw around `mean`, before the squash. A `spread` of 0 gives the mean and draws nothing.
-double draw_raw(double mean, double std, double spread, Random& random);
+inline double draw_raw(double mean, double std, double spread, Random& random) {
+  const double raw = spread > 0 ? mean + spread * std * random.normal() : mean;
+  return std::clamp(raw, -kRawActionLimit, kRawActionLimit);
+}
 
 // Log-probabilities of softmax(weight * logits) over the allowed entries; -inf elsewhere.
 void masked_log_softmax(const float* logits, const uint8_t* allowed, int size, double weight,

@@ -61,6 +61,7 @@ void Forest::write_target(int root, const double* weights, const double* log_pri
   const Slot& own = slot(root);
   const int id = root_id(root), count = nodes_[id].opened;
   double* values = per_entry_.data();
+  root_weights_ = weights;
   if (own.continuous()) {
     // A Gaussian's log-likelihood of weighted samples depends only on their mean and variance.
     // Moments about the policy's mean keep small variances exact in single precision.

@@ -30,21 +30,27 @@ Forest::Forest(const ActionLayout& layout, const Settings& settings, int capacit
       candidates(settings["candidates"]),
       simulations(settings["simulations"]),
       nodes_per_tree(simulations + 1),
+      seats(settings["seats"]),
       temperature(settings["temperature"]),
       min_value_range(settings["min_value_range"]),
-      jitter(settings["jitter"]) {
+      jitter(settings["jitter"]),
+      optimism(settings["optimism"]) {
   require(!layout.slots.empty(), "the action layout has no slot");
   require(capacity >= 1, "capacity must be at least 1");
   const size_t roots = capacity, width = layout.width, edges = candidates;
   const size_t nodes = roots * nodes_per_tree;
-  const double per_node = sizeof(Node) + 8.0 * width + edges * (16.0 + 4 * layout.max_factors);
+  const double per_node = sizeof(Node) + sizeof(Worth) * seats + 8.0 * width +
+                          edges * (16.0 + 4 * layout.max_factors);
   require(nodes * per_node + roots * edges * (48.0 + 4 * width) <= kMaxBytes,
           "the trees would take over 16 GB: use fewer roots, simulations or candidates");
   rule_ = find_rule(settings.rule()).make(*this);
   trees_.resize(roots);
   present_.resize(roots * width);
   legal_.resize(roots * width);
+  ranges_.resize(roots * seats);
   nodes_.resize(nodes);
+  worths_.resize(nodes * seats);
+  per_seat_.resize(seats);
   policies_.resize(nodes * 2 * width);
   edges_.resize(nodes * edges);
   categories_.resize(nodes * edges * layout.max_factors);
@@ -64,7 +70,7 @@ void Forest::reset(const Roots& roots) {
   require(roots.count >= 0 && roots.count <= capacity, "more roots than the forest's capacity");
   const size_t width = layout.width;
   require_finite(roots.policy, roots.count * 2 * width, "the root policy");
-  require_finite(roots.value, roots.count, "the root value");
+  require_finite(roots.value, static_cast<size_t>(roots.count) * seats, "the root value");
   for (size_t i = 0; i < roots.count * width; ++i) {
     present_[i] = roots.present[i] != 0;
     legal_[i] = roots.present[i] && roots.legal[i];
@@ -73,9 +79,16 @@ void Forest::reset(const Roots& roots) {
     require(roots.slot[root] >= 0 && roots.slot[root] < static_cast<int>(layout.slots.size()),
             "a root's slot is not in the action layout");
     const int id = root_id(root);
-    const double value = roots.value[root];
-    trees_[root] = {roots.seed[root], &layout.slots[roots.slot[root]], 1, 0, value, value};
-    nodes_[id] = {-1, 1, 0, 0, 0, 1, value, value, 1, value};
+    const int mover = roots.mover[root];
+    require(mover >= 0 && mover < seats, "a root's mover is not one of the seats");
+    const size_t first = static_cast<size_t>(root) * seats;
+    const float* value = roots.value + first;
+    trees_[root] = {roots.seed[root], &layout.slots[roots.slot[root]], 1, 0};
+    nodes_[id] = {-1, 1, 0, 0, mover, 1, 1, value[mover], value[mover], value[mover]};
+    for (int seat = 0; seat < seats; ++seat) {
+      worth(id)[seat] = {0, value[seat], value[seat]};
+      ranges_[first + seat] = {value[seat], value[seat]};
+    }
     std::copy_n(roots.policy + root * 2 * width, 2 * width, &policies_[id * 2 * width]);
     rule_->draw_edges(root, id);
     require(nodes_[id].edge_count > 0, "a root has no legal action");
@@ -105,7 +118,7 @@ void Forest::descend(int root, int edge) {
     edge = rule_->select(root, id);
   }
   const int child = root_id(root) + trees_[root].size++;
-  nodes_[child] = {id, 0, 0, 0, 0, 0, 0, 0, nodes_[id].weight * nodes_[id].discount, 0};
+  nodes_[child] = {id, 0, 0, 0, 0, 0, nodes_[id].weight * nodes_[id].discount, 0, 0, 0};
   leaves_.push_back(child);
   parents_.push_back(id);
   leaf_edges_.push_back(nodes_[id].opened++);
@@ -127,27 +140,20 @@ void Forest::draw_actions() {
 }
 
 void Forest::backup(const float* reward, const float* discount, const float* value,
-                    const float* policy) {
+                    const int32_t* mover, const float* policy) {
   const size_t count = leaves_.size(), policy_size = 2 * layout.width;
-  require_finite(reward, count, "the predicted reward");
+  require_finite(reward, count * seats, "the predicted reward");
   require_finite(discount, count, "the predicted discount");
-  require_finite(value, count, "the predicted value");
+  require_finite(value, count * seats, "the predicted value");
   for (size_t i = 0; policy && i < count; ++i) set_policy(leaves_[i], policy + i * policy_size);
   for (size_t i = 0; i < count; ++i) {
     const int leaf = leaves_[i], root = leaf / nodes_per_tree;
-    Tree& tree = trees_[root];
-    nodes_[leaf].reward = reward[i];
+    require(mover[i] >= 0 && mover[i] < seats, "a predicted mover is not one of the seats");
+    nodes_[leaf].mover = mover[i];
     nodes_[leaf].discount = discount[i];
-    double outcome = nodes_[leaf].estimate = value[i];
-    for (int id = leaf; id >= 0; id = nodes_[id].parent) {
-      Node& node = nodes_[id];
-      node.value_sum += outcome;
-      node.q = node.reward + node.discount * node.value_sum / ++node.visits;
-      outcome = node.reward + node.discount * outcome;
-      if (node.weight < kLeastWeight) continue;
-      tree.low = std::min(tree.low, node.q);
-      tree.high = std::max(tree.high, node.q);
-    }
+    nodes_[leaf].estimate = value[i * seats + mover[i]];
+    for (int seat = 0; seat < seats; ++seat) worth(leaf)[seat] = {reward[i * seats + seat], 0, 0};
+    carry_up(root, leaf, value + i * seats);
     const bool tree_done = i + 1 == count || leaves_[i + 1] >= root_id(root + 1);
     if (tree_done) rule_->finish_wave(root);
   }
@@ -164,7 +170,7 @@ void Forest::summarise(const Results& results) {
     const Rule::Outcome outcome = rule_->conclude(root, results.action + root * dimensions,
                                                   results.target + root * target_size);
     trees_[root].chosen = outcome.edge;
-    results.value[root] = static_cast<float>(outcome.value);
+    write_values(root, outcome.value, results.value + static_cast<size_t>(root) * seats);
     results.gain[root] = static_cast<float>(outcome.gain);
   }
 }
@@ -183,7 +189,8 @@ std::vector<double> Forest::describe(int root) {
                              node.value_sum / node.visits,
                              node.parent == top ? rule_->root_q(root, edge) : node.q,
                              id == top ? 1 : edges(node.parent)[edge].prior,
-                             node.parent == top && edge == trees_[root].chosen ? 1.0 : 0.0});
+                             node.parent == top && edge == trees_[root].chosen ? 1.0 : 0.0,
+                             node.mover + 0.0});
     rows.insert(rows.end(), action.begin(), action.end());
   }
   return rows;

@@ -24,8 +24,9 @@ namespace ctree {
 struct Roots {
   int count;
   const float* policy;     // [count, 2, width]
-  const float* value;      // [count]
+  const float* value;      // [count, seats]
   const int32_t* slot;     // [count] the slot that the root's agent decides
+  const int32_t* mover;    // [count] its seat, among those that take turns
   const uint8_t* present;  // [count, width] entries that are not padding, at every depth
   const uint8_t* legal;    // [count, width] entries of its own slot allowed at the root
   const uint64_t* seed;    // [count]
@@ -34,7 +35,7 @@ struct Roots {
 struct Results {
   float* action;  // [count, max_dimensions] squashed values or category indices
   float* target;  // [count, 2, max_slot_width] improved policy: mean and variance, or probabilities
-  float* value;   // [count]
+  float* value;   // [count, seats]
   float* gain;    // [count] value of the chosen action less that of the policy's own choice
 };
 
@@ -47,10 +48,17 @@ struct Node {
   int32_t visits;
   int32_t edge_count;  // 0 until the node's candidates are drawn
   int32_t opened;      // its first `opened` edges have children
-  double reward, discount, value_sum;
-  double q;  // reward + discount * mean value, as its parent sees it
-  double weight;  // of q in the root's value: the product of the discounts above the node
-  double estimate;  // the model's own value, the first term of value_sum
+  int32_t mover;       // the seat that chooses among them
+  double discount;
+  double weight;     // of q in the root's value: the product of the discounts above the node
+  double q;          // reward + discount * value, for its parent's mover
+  double estimate;   // the model's own value, for its own mover
+  double value_sum;  // of that mover's returns, the estimate among them
+};
+
+// What a node is worth to one seat.
+struct Worth {
+  double reward, sum, value;
 };
 
 struct Edge {
@@ -61,9 +69,9 @@ struct Edge {
 // Maps values from [low, high] to [0, 1].
 struct Normaliser {
   Normaliser(double low, double high, double least_range)
-      : low(low), high(high), scale(1 / std::max({high - low, least_range, 1e-12})) {}
+      : low(low), high(high), range(std::max({high - low, least_range, 1e-12})), scale(1 / range) {}
   double operator()(double value) const { return (std::min(std::max(value, low), high) - low) * scale; }
-  double low, high, scale;
+  double low, high, range, scale;
 };
 
 class Rule;
@@ -81,12 +89,13 @@ class Forest {
   bool lacks_policy(int parent) const { return nodes_[parent].edge_count == 0; }
   void set_policy(int id, const float* policy);  // [2, width]
   void draw_actions();
-  // reward, discount, value: [leaves]. policy: [leaves, 2, width], or null.
-  void backup(const float* reward, const float* discount, const float* value, const float* policy);
+  // reward, value: [leaves, seats]. discount, mover: [leaves]. policy: [leaves, 2, width], or null.
+  void backup(const float* reward, const float* discount, const float* value, const int32_t* mover,
+              const float* policy);
   void summarise(const Results& results);
   // A finished tree, a row of kColumns + max_dimensions for each node: its parent, visits, mean
-  // return, q, prior, whether it is the root's choice, and the action that leads to it.
-  static constexpr int kColumns = 6;
+  // return, q, prior, whether it is the root's choice, its mover, and the action that leads to it.
+  static constexpr int kColumns = 7;
   std::vector<double> describe(int root);
 
   const std::vector<int32_t>& leaves() const { return leaves_; }
@@ -102,8 +111,10 @@ class Forest {
   const Edge* edges(int id) const { return &edges_[first_edge(id)]; }
   const Node& child(int id, int edge) const { return nodes_[edges(id)[edge].child]; }
   const Slot& slot(int root) const { return *trees_[root].slot; }
-  Normaliser normaliser(int root) const {
-    return {trees_[root].low, trees_[root].high, min_value_range};
+  // Of the values that this node's mover has met in the tree.
+  Normaliser normaliser(int root, int id) const {
+    const Range& range = ranges_[static_cast<size_t>(root) * seats + nodes_[id].mover];
+    return {range.low, range.high, min_value_range};
   }
   // What a node's random stream is for; edge k draws from kFirstEdge + k.
   enum Purpose : uint64_t { kEdges, kTeammates, kChoice, kFirstEdge };
@@ -128,20 +139,26 @@ class Forest {
 
   const ActionLayout layout;
   const Settings settings;
-  const int capacity, candidates, simulations, nodes_per_tree;
-  const double temperature, min_value_range, jitter;
+  const int capacity, candidates, simulations, nodes_per_tree, seats;
+  const double temperature, min_value_range, jitter, optimism;
 
  private:
   struct Tree {
     uint64_t seed;
     const Slot* slot;
     int size, chosen;
+  };
+  struct Range {
     double low, high;  // of every q so far
   };
 
   void raw_action(int root, int id, int edge, double* raw) const;
-  // movers.cpp: the joint action that the dynamics gets.
+  // movers.cpp: the joint action that the dynamics gets, and what each seat makes of the outcome.
   void encode_action(int root, int id, int edge, float* encoded);
+  void carry_up(int root, int leaf, const float* value);
+  void write_values(int root, double own, float* values) const;
+  Worth* worth(int id) { return &worths_[static_cast<size_t>(id) * seats]; }
+  const Worth* worth(int id) const { return &worths_[static_cast<size_t>(id) * seats]; }
 
   size_t first_edge(int id) const { return static_cast<size_t>(id) * candidates; }
   const float* policy_of(int id) const { return &policies_[size_t{2} * id * layout.width]; }
@@ -154,7 +171,9 @@ class Forest {
   int root_count_ = 0;
   std::vector<Tree> trees_;               // [capacity]
   std::vector<uint8_t> present_, legal_;  // [capacity, width]
+  std::vector<Range> ranges_;             // [capacity, seats]
   std::vector<Node> nodes_;               // [nodes]
+  std::vector<Worth> worths_;             // [nodes, seats]
   std::vector<float> policies_;           // [nodes, 2, width]
   std::vector<Edge> edges_;               // [nodes, candidates]
   std::vector<int32_t> categories_;       // [nodes, candidates, max_factors]
@@ -162,7 +181,8 @@ class Forest {
   std::vector<int32_t> leaves_, parents_, leaf_edges_;  // [leaves]
   std::vector<float> actions_;
   DistinctSampler sampler_;
-  std::vector<double> per_entry_, per_edge_;
+  std::vector<double> per_entry_, per_edge_, per_seat_;
+  const double* root_weights_ = nullptr;  // of the target that was written last
 };
 
 }  // namespace ctree

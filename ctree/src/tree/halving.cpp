@@ -47,6 +47,7 @@ class Halving : public Rule {
         candidate.noise = forest.sampled(edge).perturbed - candidate.log_prior;
       }
     }
+    races_[root].doubt = 1;
     start_phase(root, std::min(count, forest.simulations));
   }
 
@@ -67,8 +68,9 @@ class Halving : public Rule {
     const Node& node = forest.node(id);
     if (node.edge_count == 1 || node.opened == 0) return 0;
     const Edge* edges = forest.edges(id);
-    const Normaliser normalised = forest.normaliser(root);
-    const auto boost = [&](double q) { return std::exp(sharpness_ * (normalised(q) - 1)); };
+    const Normaliser normalised = forest.normaliser(root, id);
+    const double sharpness = sharpness_after(node.visits - 1);
+    const auto boost = [&](double q) { return std::exp(sharpness * (normalised(q) - 1)); };
     const double untried = boost(node.value_sum / node.visits);
     double total = 0;
     for (int edge = 0; edge < node.edge_count; ++edge)
@@ -102,8 +104,15 @@ class Halving : public Rule {
     const auto [lowest, highest] = std::minmax_element(
         candidates, candidates + opened, [](const auto& a, const auto& b) { return a.q < b.q; });
     const Normaliser normalised(lowest->q, highest->q, forest.min_value_range);
+    const double sharpness = sharpness_after(forest.child(id, ranking[0]).visits - 1);
+    // A prior that is a product over several factors, such as a team's agents, all but rules out a
+    // move that they must change together. So it outweighs only what may be the model's error.
+    race.doubt = forest.slot(root).factors.size() > 1 ? forest.min_value_range / normalised.range : 1;
+    double floor = -std::numeric_limits<double>::infinity();
+    for (int edge = 0; race.doubt < 1 && edge < opened; ++edge)
+      floor = std::max(floor, candidates[edge].log_prior - sharpness * race.doubt);
     for (Candidate* one = candidates; one < candidates + opened; ++one)
-      one->score = one->log_prior + sharpness_ * normalised(one->q);
+      one->score = std::max(one->log_prior, floor) + sharpness * normalised(one->q);
     const auto merit = [&](int edge) {
       return candidates[edge].score + forest.temperature * candidates[edge].noise;
     };
@@ -118,6 +127,12 @@ class Halving : public Rule {
     const Slot& slot = forest.slot(root);
     for (int edge = 0; edge < top.opened; ++edge) weights_[edge] = candidates_[first(root) + edge].score;
     softmax(weights_.data(), top.opened);
+    // Factors that each learn their own share of two good moves would mix them into a bad one.
+    if (const double lead = (1 - races_[root].doubt) / 2; lead > 0) {
+      const int first = std::max_element(&weights_[0], &weights_[0] + top.opened) - &weights_[0];
+      for (int edge = 0; edge < top.opened; ++edge)
+        weights_[edge] += lead * ((edge == first) - weights_[edge]);
+    }
     // The candidates share out only the mass that the prior gave them; other actions keep theirs.
     if (!slot.continuous()) forest.log_prior(root, id, prior_weight_, prior_.data());
     forest.write_target(root, weights_.data(), prior_.data(), target);
@@ -140,16 +155,21 @@ class Halving : public Rule {
   };
   struct Race {
     int alive, waves_left;  // before the next cut
+    double doubt;           // the share of the values' range that the prior may outweigh
   };
 
   size_t first(int root) const { return static_cast<size_t>(root) * forest.candidates; }
+
+  // The more visits stand behind the values, the less the prior may outweigh them.
+  double sharpness_after(int visits) const { return std::min(sharpness_ * (1 + visits / 50.0), 600.0); }
 
   // Each of the ceil(log2(candidates)) phases gets an equal share of the simulations.
   void start_phase(int root, int alive) {
     const int entrants = std::min(forest.node(forest.root_id(root)).edge_count, forest.simulations);
     int phases = 1;
     while ((1 << phases) < entrants) ++phases;
-    races_[root] = {alive, std::max(1, forest.simulations / (phases * std::max(1, alive)))};
+    races_[root].alive = alive;
+    races_[root].waves_left = std::max(1, forest.simulations / (phases * std::max(1, alive)));
   }
 
   const double sharpness_, prior_weight_, spread_;
@@ -163,7 +183,7 @@ class Halving : public Rule {
 
 RuleEntry halving_rule() {
   return {"halving",
-          {{"sharpness", 5, 0, 1000, "Logits between the best and the worst candidate."},
+          {{"sharpness", 5, 0, 600, "Logits between the best and the worst candidate."},
            {"prior_weight", 0.8, 0, 1,
             "Share of a discrete policy's logits that its target keeps. Below 1 it stays mixed."}},
           make_rule<Halving>};

@@ -42,7 +42,7 @@ class Puct : public Rule {
     const Node& node = forest.node(id);
     if (node.opened == 0) return 0;
     const Edge* edges = forest.edges(id);
-    const Normaliser normalised = forest.normaliser(root);
+    const Normaliser normalised = forest.normaliser(root, id);
     const double exploration = exploration_[node.visits];
     int best = 0;
     double best_score = -std::numeric_limits<double>::infinity();

@@ -2,10 +2,22 @@
 // neither on the batch nor on the order in which nodes are visited.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 
 namespace ctree {
+
+inline const auto kNormalQuantiles = [] {
+  std::array<float, 4096> table{};
+  for (size_t i = 0; i < table.size(); ++i) {
+    double x = 0;
+    for (int step = 0; step < 16; ++step)  // Newton's method
+      x -= (std::erfc(-x * M_SQRT1_2) / 2 - (i + 0.5) / table.size()) * std::sqrt(2 * M_PI) * std::exp(x * x / 2);
+    table[i] = static_cast<float>(x);
+  }
+  return table;
+}();
 
 class Random {
  public:
@@ -18,22 +30,10 @@ class Random {
     return (static_cast<double>(mix(state_) >> 12) + 0.5) * 0x1p-52;
   }
 
-  // Marsaglia's polar method, which yields two values at a time.
+  // One of 4,096 evenly spaced quantiles: a search draws too many to take a logarithm for each.
   double normal() {
-    if (has_spare_) {
-      has_spare_ = false;
-      return spare_;
-    }
-    double x, y, radius;
-    do {
-      x = 2 * uniform() - 1;
-      y = 2 * uniform() - 1;
-      radius = x * x + y * y;
-    } while (radius >= 1);
-    const double factor = std::sqrt(-2 * std::log(radius) / radius);
-    spare_ = y * factor;
-    has_spare_ = true;
-    return x * factor;
+    state_ += 0x9e3779b97f4a7c15ULL;
+    return kNormalQuantiles[mix(state_) >> 52];
   }
 
   double gumbel() { return -std::log(-std::log(uniform())); }
@@ -58,8 +58,6 @@ class Random {
   }
 
   uint64_t state_;
-  double spare_ = 0;
-  bool has_spare_ = false;
 };
 
 }  // namespace ctree

@@ -13,6 +13,8 @@ const std::vector<Setting>& common_settings() {
       {"temperature", 0, 0, 100, "Randomness of the final choice; 0 is greedy."},
       {"explore", 0, 0, 1, "1 if the search collects, so that a rule may add noise."},
       {"min_value_range", 0, 0, 1e300, "Least denominator of the min-max normalisation."},
+      {"seats", 1, 1, 1024, "Players who take turns in the tree, each with a value of its own."},
+      {"optimism", 0, 0, 1, "How far a node's value leans from its mean return to its best edge."},
       {"spread", 1, 0, 100, "Multiplies the stds that continuous candidates are drawn with."},
       {"jitter", 0, 0, 100, "The same for actions that would otherwise be the policy's mean."},
   };

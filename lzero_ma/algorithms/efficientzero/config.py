@@ -8,12 +8,10 @@ from lzero_ma import ctree
 from lzero_ma.config import policy as common
 from lzero_ma.config.option import Condition, group, option
 
-FIRST_DISCOUNT = 0.98
 RULES = ctree.search_rules()
 HALVING: Condition = {"policy.search_rule": ("halving",)}
 PREFIX: Condition = {"policy.model.value_prefix": (True,)}
-PRIORITY: Condition = {"policy.use_priority": (True, None)}
-MIXED: Condition = {"policy.value_target": ("mixed",)}
+PRIORITY: Condition = {"policy.use_priority": (True,)}
 
 
 @dataclass(frozen=True)
@@ -39,6 +37,7 @@ class ModelConfig(common.ModelConfig):
         1e-3,
         10,
     )
+    memory: bool = option(False, "Give each agent a recurrent state, for what it cannot observe.")
     value_prefix: bool = option(False, "Predict sums of rewards with an LSTM, not single rewards.")
     lstm_hidden_size: int = option(64, "Width of the value prefix's LSTM.", 4, 4096, when=PREFIX)
 
@@ -52,11 +51,15 @@ class PlannerConfig(common.PolicyConfig):
         "others' from its own prediction. `ignore`: it takes the agent's own action alone.",
         choices=("predict", "ignore"),
     )
-    discount_warmup_env_steps: int = option(
-        150_000,
-        f"The discount rises from {FIRST_DISCOUNT} to `discount_factor` over this many env steps.",
-        0,
-        10**12,
+    planning: str = option(
+        None,
+        "Whose moves a tree chooses. `independent`: one agent's. `joint`: its whole team's. "
+        "`alternating`: each player's in turn. None: `alternating` where players of one kind take "
+        "turns and share a network, otherwise `independent`.",
+        choices=("independent", "joint", "alternating"),
+    )
+    train_with_state: bool = option(
+        False, "Under `env.observe=local`, let training, and not acting, see the global state."
     )
     policy_lr_scale: float = option(
         None,
@@ -113,14 +116,6 @@ class PlannerConfig(common.PolicyConfig):
         0,
         1,
     )
-    opening_env_steps: int = option(
-        None,
-        "For this many env steps, `mixed` value targets come from the model alone, and a falling "
-        f"share of the environments restarts after {common.SHORT_EPISODE_STEPS} steps. None: "
-        "150,000 if all actions are continuous, otherwise 0.",
-        0,
-        10**12,
-    )
     train_start_after_envsteps: int = option(
         1000, "Env steps collected before the first update.", 0, 10**12
     )
@@ -133,34 +128,17 @@ class PlannerConfig(common.PolicyConfig):
         0,
         1,
     )
-    stale_target_weight: float = option(
-        0.1,
-        "Weight of a stored policy target, beside one that was searched again for this update.",
-        1e-6,
-        1,
-    )
     num_unroll_steps: int = option(2, "Dynamics steps that an update unrolls.", 1, 100)
-    td_steps: int = option(5, "Real rewards in a fresh value target.", 1, 1000)
-    value_target: str = option(
-        "mixed",
-        "What an older position gets. `mixed`: a rollout of the model under today's policy. "
-        "`n_step`: one real reward fewer for each `fresh_env_steps` of age.",
-        choices=("mixed", "n_step"),
-    )
-    fresh_env_steps: int = option(10_000, "Age up to which a position counts as fresh.", 1, 10**12)
-    rollout_steps: int = option(4, "Model steps in that rollout.", 1, 100, when=MIXED)
+    td_steps: int = option(0, "Real rewards at the start of a value target.", 0, 1000)
+    rollout_steps: int = option(3, "Steps of the model under today's policy after them.", 0, 100)
     target_update_theta: float = option(
         0.05, "Step of the averaged model, which acts and gives targets.", 1e-4, 1
     )
     lstm_horizon_len: int = option(5, "Steps before a value prefix resets.", 1, 100, when=PREFIX)
-    use_priority: bool = option(
-        None,
-        "Replay by the size of the value error. None: if all actions are continuous, or if one of "
-        "the next two options is changed.",
-    )
+    use_priority: bool = option(False, "Replay by the size of the value error.")
     priority_prob_alpha: float = option(0.6, "Exponent of the priorities.", 0, 1, when=PRIORITY)
     priority_prob_beta: float = option(
-        0.0,
+        1.0,
         "Exponent of their correction. 1 removes the bias that they give to random outcomes.",
         0,
         1,
@@ -171,7 +149,6 @@ class PlannerConfig(common.PolicyConfig):
     consistency: str = option(
         "mse", "How a predicted latent state is held to the real one.", choices=("mse", "simsiam")
     )
-    unroll_decay: float = option(0.8, "Each unrolled step's weight to the last.", 0, 1)
     reward_loss_weight: float = option(1.0, "Weight of the reward loss.", 0, 1000)
     termination_loss_weight: float = option(2.0, "Weight of the ending loss.", 0, 1000)
     policy_loss_weight: float = option(0.25, "Weight of the policy loss.", 0, 1000)
@@ -183,12 +160,10 @@ class PlannerConfig(common.PolicyConfig):
         """The positions at the head of each batch that are searched again."""
         return math.ceil(self.reanalyze_ratio * self.batch_size)
 
-    def discount_at(self, env_step: int) -> float:
-        """The horizon, 1 / (1 - discount), grows by the same factor in every step."""
-        if env_step >= self.discount_warmup_env_steps or self.discount_factor <= FIRST_DISCOUNT:
-            return self.discount_factor
-        progress = env_step / self.discount_warmup_env_steps
-        return 1 - (1 - FIRST_DISCOUNT) ** (1 - progress) * (1 - self.discount_factor) ** progress
+
+def sees_team(spec: Any, config: PlannerConfig) -> bool:
+    """A joint search starts from the whole team's observations, unless it has the state."""
+    return config.planning == "joint" and not spec.state_size
 
 
 _RULE_OPTIONS = [

@@ -4,7 +4,8 @@ import logging
 
 import torch
 
-from lzero_ma.algorithms.efficientzero.loss import Batch, Fit, Loss
+from lzero_ma.algorithms.efficientzero.batch import Batch
+from lzero_ma.algorithms.efficientzero.loss import Fit, Loss
 from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
 
 log = logging.getLogger("lzero_ma")
@@ -39,7 +40,7 @@ class Gradients:
         for parameter in self._parameters:
             parameter.grad = None
         fit: Fit = self._loss(self._model, batch)
-        torch.autograd.backward(list(fit.losses.values()))
+        torch.stack(list(fit.losses.values())).sum().backward()
         return fit
 
     def _capture(self, batch: Batch) -> tuple[torch.cuda.CUDAGraph, Batch, Fit]:

@@ -11,36 +11,37 @@ import torch
 from torch import Tensor, nn
 
 from lzero_ma.algorithms.base import Learner, Weights, load_weights, weights_of
-from lzero_ma.algorithms.efficientzero import search_settings
+from lzero_ma.algorithms.efficientzero.batch import Batch, make_batches
+from lzero_ma.algorithms.efficientzero.config import PlannerConfig, sees_team
 from lzero_ma.algorithms.efficientzero.gradients import Gradients
-from lzero_ma.algorithms.efficientzero.loss import (
-    Batch,
-    Loss,
-    make_batches,
-    value_errors,
-    with_own_targets,
-)
+from lzero_ma.algorithms.efficientzero.loss import Loss, value_errors, with_own_targets
+from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
 from lzero_ma.algorithms.efficientzero.policy import SampledEfficientZeroPolicy
 from lzero_ma.algorithms.efficientzero.reanalysis import Reanalysis, reanalysis_tasks
 from lzero_ma.algorithms.efficientzero.reward_scale import RewardScale
 from lzero_ma.algorithms.efficientzero.targets import Estimator, make_targets
+from lzero_ma.algorithms.player import ActMode
 from lzero_ma.config.schema import Config
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import RunError
+from lzero_ma.nn.features import Inputs
 from lzero_ma.nn.optimiser import Optimiser
 from lzero_ma.replay.buffer import Fields, Positions, ReplayBuffer
 from lzero_ma.replay.segment import GameSegment
-from lzero_ma.replay.views import AgentView
+from lzero_ma.replay.views import AgentView, MoveView
 from lzero_ma.seeding import generator, torch_seeded
 
 log = logging.getLogger("lzero_ma")
 _CHUNK_FLOATS = 2**20  # of features; targets are made for as many batches at once as this allows
+WINDOW = 32  # decisions that a memory's gradient flows back through
+RECENT = 1
 _NOISE_STEP = 0.2  # a round's share in the running mean of the model's error
 
 
-def stored_fields(spec: EnvSpec) -> Fields:
-    """The search's result: probabilities, or a mean and a variance."""
-    return {"target": (2 if spec.any_continuous else 1, spec.slot_width)}
+def stored_fields(spec: EnvSpec, config: PlannerConfig) -> Fields:
+    """The search's result, as probabilities or a mean and a variance; and the recurrent state."""
+    memory = {"memory": (config.model.latent_state_dim,)} if config.model.memory else {}
+    return {"target": (2 if spec.any_continuous else 1, spec.slot_width), **memory}
 
 
 class Draw(NamedTuple):
@@ -63,8 +64,13 @@ class PlannerLearner(Learner):
     def __init__(self, policy: SampledEfficientZeroPolicy, run: Config) -> None:
         self.policy, self.config, self.seed = policy, policy.config, run.seed
         sizes = self.config.replay_buffer_size, run.env.collector_env_num, policy.history
-        self.buffer = ReplayBuffer(policy.spec, policy.groups, *sizes, stored_fields(policy.spec))
-        self.views = [AgentView(self.buffer, group) for group in policy.groups]
+        fields, central = (
+            stored_fields(policy.spec, self.config),
+            sees_team(policy.spec, self.config),
+        )
+        self.buffer = ReplayBuffer(policy.spec, policy.groups, *sizes, fields, central)
+        view = MoveView if policy.sees_every_move else AgentView
+        self.views = [view(self.buffer, group) for group in policy.groups]
         self._moments = self.buffer.arrays["target"].shape[2]
         if not all(model.native for model in policy.models):
             log.info("the model is your own, so the search calls torch for each wave")
@@ -88,13 +94,9 @@ class PlannerLearner(Learner):
     def start_from(self, weights: Weights) -> None:
         super().start_from(weights)
         self.trained.load_weights(weights)
-        for model in (*self.policy.models, *self.trained.models):
-            model.grow_older(0)  # this run's discount, not the other's
 
-    @property
-    def opening_left(self) -> float:
-        length, age = self.config.opening_env_steps, int(self.policy.models[0].env_steps)
-        return 1 - age / length if age < length else 0.0
+    def exploration(self, env_step: int) -> ActMode:
+        return ActMode(explore=True, at_random=env_step < self.config.random_env_steps)
 
     def tasks(self, env_step: int) -> list[Reanalysis]:
         config, buffer = self.config, self.buffer
@@ -108,6 +110,9 @@ class PlannerLearner(Learner):
             if not buffer.can_sample(number):
                 continue
             start, weight = buffer.sample(number, random.random((updates, config.batch_size)))
+            for _ in range(RECENT - 1):
+                other = buffer.sample(number, random.random((updates, config.batch_size)))[0]
+                start = Positions(*np.where(other.row > start.row, other, start))
             self._drawn[number] = Draw(*start, weight)
             count = config.reanalysed_count
             chosen = Positions(start.row[:, :count].ravel(), start.seat[:, :count].ravel())
@@ -118,20 +123,20 @@ class PlannerLearner(Learner):
         self._asked = Positions(*np.divmod(np.unique(found[0] * seats + found[1]), seats))
         return reanalysis_tasks(buffer, self._asked, random)
 
-    def policy_targets(self, segment: GameSegment) -> np.ndarray:
-        return segment.extras["target"][:, :, : self._moments]
+    def for_storage(self, segment: GameSegment) -> tuple[GameSegment, np.ndarray]:
+        """The segment, and its policy targets."""
+        return segment, segment.extras["target"][:, :, : self._moments]
 
     def absorb(self, segment: GameSegment, results: list[Any], env_step: int) -> dict[str, float]:
         if self._asked is not None and results:
             self.buffer.write("target", self._asked, np.concatenate(results)[:, : self._moments])
         self._ready, self._drawn, self._asked = self._drawn, {}, None
-        self.buffer.add(segment, env_step, target=self.policy_targets(segment))
-        config = self.config
-        self.scale.update(segment, self.shaping_weight, self.policy.discount)
+        config, (segment, target) = self.config, self.for_storage(segment)
+        late = self.buffer.add(segment, **segment.extras | {"target": target})
+        self.scale.update(segment, self.shaping_weight, config.discount_factor, late)
         self.trained.observe(segment.observation, segment.state, segment.seen)
         summed = min(config.lstm_horizon_len, config.num_unroll_steps)
         for model, averaged in zip(self.trained.models, self.policy.models, strict=True):
-            model.grow_older(self._round_steps)
             reward, value = self.scale.reach(model.group.members)
             model.reward_support.widen(reward * (summed if config.model.value_prefix else 1))
             model.value_support.widen(value)
@@ -161,16 +166,23 @@ class PlannerLearner(Learner):
         trained: list[Tensor] = list(model.parameters())
         floats = config.batch_size * (config.num_unroll_steps + 1)
         floats *= model.features.size + model.group.width + model.latent_size
+        floats += config.batch_size * config.model.memory * WINDOW * model.features.observed
         chunk, errors = max(1, _CHUNK_FLOATS // floats), []
         for first in range(0, len(draw.row), chunk):
             part = Draw(*(array[first : first + chunk] for array in draw))
             norms = []
-            for batch in self._batches(group, part, env_step, random):
+            batches, past = self._batches(group, part, random)
+            for batch, rows, seat in zip(batches, past, part.seat, strict=True):
                 batch = with_own_targets(model, batch)
                 fit = self._gradients[group](batch)
                 norms.append(self.optimisers[group].apply_gradients())
                 with torch.no_grad():
                     torch._foreach_lerp_(averaged, trained, config.target_update_theta)
+                    if fit.memory:  # so that what targets and reanalysis start from stays fresh
+                        states = torch.stack(fit.memory).cpu().numpy()
+                        self.buffer.write(
+                            "memory", Positions(*np.broadcast_arrays(rows, seat)), states
+                        )
                 if config.use_priority:
                     of_position, of_action = value_errors(batch, fit, model.discount)
                     errors.append((of_position + of_action) / model.value_support.reach)
@@ -187,36 +199,48 @@ class PlannerLearner(Learner):
         return loss.diagnose(model, batch, fit) | {"grad_norm": float(norms[-1]), "lr": rate}
 
     def _batches(
-        self, group: int, draw: Draw, env_step: int, random: np.random.Generator
-    ) -> list[Batch]:
-        config, policy, layout = self.config, self.policy, self.policy.groups[group]
-
-        def rollout(latent: np.ndarray, seat: np.ndarray, legal: np.ndarray) -> np.ndarray:
-            seeds = random.integers(2**63, size=len(seat), dtype=np.uint64)
-            return policy.search_from(
-                group,
-                latent,
-                seat,
-                legal,
-                seeds,
-                search_settings.bare_policy(False, config.rollout_steps),
-            ).value
-
-        estimator = Estimator(
-            partial(policy.latent, group),
-            partial(policy.predict_value, group),
-            rollout,
-            policy.discount,
-            self.opening_left > 0,
+        self, group: int, draw: Draw, random: np.random.Generator
+    ) -> tuple[list[Batch], np.ndarray]:
+        """And the rows [U, T, B] of each one's past."""
+        config, policy, buffer, model = (
+            self.config,
+            self.policy,
+            self.buffer,
+            self.trained.models[group],
         )
-        start = Positions(draw.row.ravel(), draw.seat.ravel())
+
+        def estimate(latent: np.ndarray, at: Positions) -> np.ndarray:
+            seeds = random.integers(2**63, size=len(latent), dtype=np.uint64)
+            return policy.estimate(group, latent, at.seat, buffer.legal(at), seeds)
+
+        estimator = Estimator(partial(policy.latent, group), estimate, model.discount)
+        start = Positions(draw.row, draw.seat).flat()
         targets = make_targets(
-            self.views[group], start, estimator, config, env_step, self.shaping_weight, random
+            self.views[group], start, estimator, config, self.shaping_weight, random
         )
         importance = (draw.weight.min(1, keepdims=True) / draw.weight) ** config.priority_prob_beta
         importance /= importance.mean(1, keepdims=True)
-        features = self.trained.models[group].features(self.buffer.inputs(start))
-        return make_batches(features, targets, importance, layout, config)
+        features = model.features(buffer.inputs(start))
+        if hidden := model.features.privileged_size:  # half must do with what acting alone has
+            features[1::2, -hidden:] = 0
+        rows = buffer.past(start, WINDOW * config.model.memory)
+        window = (
+            self._window(model, rows, start.seat) if config.model.memory else (features.T[:0],) * 3
+        )
+        batches = make_batches(features, window, targets, importance, model.group, config)
+        return batches, rows[1:].reshape(-1, *draw.row.shape).swapaxes(0, 1)
+
+    def _window(
+        self, model: SampledEfficientZeroModel, rows: np.ndarray, seat: np.ndarray
+    ) -> tuple[Tensor, ...]:
+        """The last three fields of a batch, from the rows [T + 1, N] that end at its positions."""
+        path, first = Positions(*np.broadcast_arrays(rows, seat)), rows[1:] == rows[:-1]
+        seen = self.buffer.read("observation", path.at(slice(1, None)).flat())
+        observation = model.features.normalised(Inputs(seen[:, None], seen, path.seat[1:].ravel()))
+        action = self.buffer.own_action(path.at(slice(-1)).flat()) * ~first.reshape(-1, 1)
+        arrays = action, first, self.buffer.read("memory", path.at(slice(1)))
+        before, *rest = (torch.from_numpy(array).to(observation.device) for array in arrays)
+        return torch.cat([observation[:, 0], before], 1).view(*first.shape, -1), *rest
 
     def learned_state(self) -> dict[str, Any]:
         return {
@@ -230,7 +254,7 @@ class PlannerLearner(Learner):
         self.policy.load_weights(state["policy"])
         self.trained.load_weights(state["trained"])
         load_weights(nn.ModuleList(self.losses), state["losses"])
-        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
+        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=False):
             optimiser.load_state_dict(saved)
 
     def state_dict(self) -> dict[str, Any]:

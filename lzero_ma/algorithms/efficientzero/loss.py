@@ -2,84 +2,36 @@
 
 from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from lzero_ma import ctree
+from lzero_ma.algorithms.efficientzero.batch import Batch
 from lzero_ma.algorithms.efficientzero.config import PlannerConfig
-from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
-from lzero_ma.algorithms.efficientzero.targets import Targets
+from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel, Unroll
 from lzero_ma.errors import InputError
 from lzero_ma.nn.factors import Factors
+from lzero_ma.nn.fused import compiled_loss, is_native
 from lzero_ma.nn.groups import AgentGroup
 from lzero_ma.nn.mlp import Mlp
+from lzero_ma.nn.support import Support
 
 _RESERVED = ("kind", "env_step", "train_iter", "wall_s", "lr", "grad_norm", "total_loss")
 
 
-class Batch(NamedTuple):
-    """B positions unrolled K steps. A weight is 0 where its target does not exist."""
-
-    features: Tensor  # [B, F]
-    action: Tensor  # [K, B, E]
-    reward: Tensor  # [K, B]
-    continues: Tensor  # [K, B]
-    step_weight: Tensor  # [K, B]
-    latent: Tensor  # [K, B, L]
-    latent_weight: Tensor  # [K, B]
-    value: Tensor  # [K + 1, B]
-    value_weight: Tensor  # [K + 1, B]
-    policy_first: Tensor  # [K + 1, B, E] means, or probabilities
-    policy_second: Tensor  # [K + 1, B, E] variances
-    policy_weight: Tensor  # [K + 1, B, E]
+SPREAD, POLICY_DEPTH, TWIN_SHARE = 0.0, 100, 1.0
 
 
 class Fit(NamedTuple):
     """The weighted losses, and the predictions behind them."""
 
     losses: dict[str, Tensor]
-    value: Tensor  # [K + 1, B]
-    reward: Tensor  # [K, B]
-    continuation: Tensor  # [K, B] logits
-    latent_error: Tensor  # [K, B]
-    location: Tensor  # [K + 1, B, E]
-    std: Tensor  # [K + 1, B, E]
-
-
-def make_batches(
-    features: Tensor,
-    targets: Targets,
-    importance: np.ndarray,
-    group: AgentGroup,
-    config: PlannerConfig,
-) -> list[Batch]:
-    """Cuts N = U * B positions into U batches. `importance` [U, B] weighs each position."""
-    updates, size = importance.shape
-    decay = config.unroll_decay ** np.arange(config.num_unroll_steps + 1, dtype=np.float32)[:, None]
-    share = (importance.ravel() / size).astype(np.float32)
-    step_weight = targets.reached[1:] * (decay[:-1] / decay[:-1].sum()) * share
-    position_weight = targets.reached * (decay / decay.sum()) * share
-    value_weight = position_weight.copy()
-    value_weight[1:] *= targets.continues
-    freshness = np.full((len(decay), size), config.stale_target_weight, np.float32)
-    freshness[0, : config.reanalysed_count] = 1
-    freshness /= (freshness * decay).mean() / decay.mean()  # so that the loss keeps its size
-    policy_weight = position_weight * np.tile(freshness, updates)
-    dimensions = np.float32(sum(slot.dimensions for slot in group.slots))
-    arrays = (
-        *(targets.action, targets.reward, targets.continues, step_weight),
-        *(targets.latent, step_weight * targets.continues, targets.value, value_weight),
-        *(targets.policy[:, :, 0], targets.policy[:, :, -1]),
-        targets.policy_counts * (policy_weight / dimensions)[..., None],
-    )
-
-    def by_update(array: np.ndarray) -> Tensor:
-        cut = array.reshape(len(array), updates, size, *array.shape[2:]).swapaxes(0, 1)
-        return torch.from_numpy(np.ascontiguousarray(cut, np.float32)).to(features.device)
-
-    columns = [features.unflatten(0, (updates, size)), *map(by_update, arrays)]
-    return [Batch(*parts) for parts in zip(*columns, strict=True)]
+    unroll: Unroll
+    value: Tensor  # shaped like the batch's
+    reward: Tensor
+    latent_error: Tensor  # [K, B, L]
+    memory: list[Tensor]  # [B, L] after each decision of the batch's past
 
 
 @torch.no_grad()
@@ -103,31 +55,49 @@ class Loss(nn.Module):
         self.prediction = Mlp([hidden, hidden // 2, hidden]) if simsiam else None
 
     def forward(self, model: SampledEfficientZeroModel, batch: Batch) -> Fit:
-        config = self.config
-        unroll = model.unroll(batch.features, batch.action)
+        config, features, memory = self.config, batch.features, []
+        if model.memory is not None:
+            memory = model.memory(batch.past, batch.past_first, batch.past_state[0])
+            features = torch.cat([features, memory[-1]], 1)
+        unroll = model.unroll(features, batch.action)
         latent = unroll.latent.flatten(0, 1)
-        value_loss, value = model.value_support.loss(model.value(latent), batch.value.view(-1))
-        reward_loss, reward = model.reward_support.loss(
-            unroll.reward.flatten(0, 1), batch.reward.view(-1)
+
+        weight = config.value_loss_weight * batch.value_weight
+        value_loss, value = _scalar_loss(
+            model.value_support, model.value(latent), batch.value, weight
         )
-        termination_loss = functional.binary_cross_entropy_with_logits(
-            unroll.continuation, batch.continues, batch.step_weight, reduction="sum"
+        if model.twin is not None:
+            weight = weight * TWIN_SHARE
+            value_loss = (
+                value_loss
+                + _scalar_loss(model.value_support, model.twin(latent), batch.value, weight)[0]
+            )
+        weight = config.reward_loss_weight * batch.step_weight
+        reward_loss, reward = _scalar_loss(
+            model.reward_support, unroll.reward, batch.reward, weight
         )
-        location, std = (
-            part.view(batch.policy_first.shape) for part in model.predict_policy(latent)
-        )
-        policy_loss = self._policy_loss(model, location, std, batch)
         latent_error = self._latent_error(unroll.latent[1:], batch.latent)
+        weight = batch.latent_weight * (config.ssl_loss_weight / latent_error.shape[2])
         losses = {
-            "value": config.value_loss_weight * _total(value_loss, batch.value_weight),
-            "reward": config.reward_loss_weight * _total(reward_loss, batch.step_weight),
-            "termination": config.termination_loss_weight * termination_loss,
-            "policy": config.policy_loss_weight * _total(policy_loss, batch.policy_weight),
-            "consistency": config.ssl_loss_weight * _total(latent_error, batch.latent_weight),
+            "value": value_loss,
+            "reward": reward_loss,
+            "termination": functional.binary_cross_entropy_with_logits(
+                unroll.continuation,
+                batch.continues,
+                config.termination_loss_weight * batch.step_weight,
+                reduction="sum",
+            ),
+            "policy": self._policy_loss(model, latent, batch),
+            "consistency": (weight.view(1, -1) @ latent_error.flatten(0, 1)).sum(),
         }
+        if unroll.mover is not None:
+            log = unroll.mover.log_softmax(2).gather(2, batch.mover.long()[..., None])
+            losses["mover"] = -_total(log, batch.latent_weight)
         if config.policy_entropy_weight:
-            entropy = _total(self._entropy(model, location, std), batch.policy_weight)
-            losses["entropy"] = -config.policy_entropy_weight * entropy
+            entropy = self._entropy(model, *model.predict_policy(latent))
+            losses["entropy"] = -config.policy_entropy_weight * _total(entropy, batch.policy_weight)
+        if SPREAD:
+            losses["spread"] = SPREAD * unroll.latent[0].mean(0).square().mean()
         losses = {f"{name}_loss": loss for name, loss in losses.items()}
         for name, loss in model.extra_losses(batch, unroll).items():
             if name in losses or name in _RESERVED or not isinstance(name, str):
@@ -135,24 +105,44 @@ class Loss(nn.Module):
             if not (isinstance(loss, Tensor) and loss.ndim == 0 and loss.requires_grad):
                 raise InputError(f"extra_losses: {name} must be one number, with a gradient")
             losses[name] = loss
-        value, reward = value.view(batch.value.shape), reward.view(batch.reward.shape)
-        return Fit(losses, value, reward, unroll.continuation, latent_error, location, std)
+        return Fit(losses, unroll, value, reward, latent_error, memory)
 
     def _policy_loss(
-        self, model: SampledEfficientZeroModel, location: Tensor, std: Tensor, batch: Batch
+        self, model: SampledEfficientZeroModel, latent: Tensor, batch: Batch
     ) -> Tensor:
-        """[K + 1, B, E] each entry's part of the search result's negative log-likelihood."""
+        """The negative log-likelihood of the search's result."""
+        weight = self.config.policy_loss_weight * batch.policy_weight
+        first, second, weight = (
+            x[:POLICY_DEPTH].flatten(0, 1)
+            for x in (batch.policy_first, batch.policy_second, weight)
+        )
+        if len(first) < len(latent):
+            latent = latent[: len(first)]
+        if model.native and is_native(latent) and not self.factors.count:
+            outputs, stds = model.policy(latent), model.std_range
+            return compiled_loss(ctree.gaussian_loss, outputs, first, second, weight, *stds)[0]
+        return _total(self._surprise(model, *model.predict_policy(latent), first, second), weight)
+
+    def _surprise(
+        self,
+        model: SampledEfficientZeroModel,
+        location: Tensor,
+        std: Tensor,
+        first: Tensor,
+        second: Tensor,
+    ) -> Tensor:
+        """[N, E] each entry's part of it."""
         if self.factors.cover_all:
-            return -batch.policy_first * self.factors.log_softmax(location)
-        squared_error = batch.policy_second + (location - batch.policy_first).square()
+            return -first * self.factors.log_softmax(location)
+        squared_error = second + (location - first).square()
         gaussian = std.log() + squared_error / (2 * std.square())
         if not self.factors.count:
             return gaussian
-        categorical = -batch.policy_first * self.factors.log_softmax(location)
+        categorical = -first * self.factors.log_softmax(location)
         return torch.where(model.continuous, gaussian, categorical)
 
     def _entropy(self, model: SampledEfficientZeroModel, location: Tensor, std: Tensor) -> Tensor:
-        """[K + 1, B, E] each entry's part of the policy's entropy, up to a constant."""
+        """[N, E] each entry's part of the policy's entropy, up to a constant."""
         if not self.factors.count:
             return std.log()
         log = self.factors.log_softmax(location)
@@ -160,11 +150,11 @@ class Loss(nn.Module):
 
     def _latent_error(self, predicted: Tensor, real: Tensor) -> Tensor:
         if self.projection is None or self.prediction is None:
-            return functional.mse_loss(predicted, real, reduction="none").mean(-1)
+            return functional.mse_loss(predicted, real, reduction="none")
         with torch.no_grad():
             target = _standardised(self.projection(real.flatten(0, 1)))
         guess = self.prediction(_standardised(self.projection(predicted.flatten(0, 1))))
-        return (1 - functional.cosine_similarity(guess, target)).view(real.shape[:2])
+        return (1 - functional.cosine_similarity(guess, target)).view(*real.shape[:2], 1)
 
     @torch.no_grad()
     def diagnose(
@@ -173,34 +163,56 @@ class Loss(nn.Module):
         metrics = dict(fit.losses)
         metrics["total_loss"] = torch.stack(list(fit.losses.values())).sum()
         by_depth = {
-            "value_error": (0, (fit.value - batch.value).abs(), batch.value_weight),
-            "reward_error": (1, (fit.reward - batch.reward).abs(), batch.step_weight),
-            "latent_error": (1, fit.latent_error, batch.latent_weight),
+            "value_error": (0, _by_position((fit.value - batch.value).abs()), batch.value_weight),
+            "reward_error": (1, _by_position((fit.reward - batch.reward).abs()), batch.step_weight),
+            "latent_error": (1, fit.latent_error.mean(2), batch.latent_weight),
         }
         for name, (first, errors, weights) in by_depth.items():
             for depth, (error, weight) in enumerate(zip(errors, weights, strict=True), first):
                 metrics[f"{name}_{depth}"] = _mean(error, weight)
         reach = model.value_support.reach
-        metrics["predicted_value"] = _mean(fit.value[0], batch.value_weight[0])
-        metrics["target_value"] = _mean(batch.value[0], batch.value_weight[0])
+        metrics["predicted_value"] = _mean(_by_position(fit.value)[0], batch.value_weight[0])
+        metrics["target_value"] = _mean(_by_position(batch.value)[0], batch.value_weight[0])
         metrics["value_range"] = reach
-        metrics["value_noise"], metrics["discount"] = model.value_noise, model.discount
-        metrics["value_saturation"] = _mean(batch.value.abs() >= 0.95 * reach, batch.value_weight)
-        counted = batch.policy_weight[0]
+        metrics["value_noise"] = model.value_noise
+        metrics["value_saturation"] = _mean(
+            _by_position(batch.value.abs()) >= 0.95 * reach, batch.value_weight
+        )
+        counted, (location, std) = (
+            batch.policy_weight[0],
+            model.predict_policy(fit.unroll.latent[0]),
+        )
         if not self.factors.cover_all:
-            metrics["policy_std"] = _mean(fit.std[0], counted * model.continuous)
+            metrics["policy_std"] = _mean(std, counted * model.continuous)
         if self.factors.count:
-            log = self.factors.log_softmax(fit.location[0])
+            log = self.factors.log_softmax(location)
             metrics["policy_entropy"] = -(log.exp() * log).sum(1).mean() / self.factors.count
         return {name: float(metric) for name, metric in (metrics | fit.losses).items()}
 
 
 @torch.no_grad()
-def value_errors(batch: Batch, fit: Fit, discount: Tensor) -> tuple[Tensor, Tensor]:
+def value_errors(batch: Batch, fit: Fit, discount: float) -> tuple[Tensor, Tensor]:
     """[B] each: the error in a position's value, and in that of the action taken there."""
-    predicted = fit.reward[0] + discount * fit.continuation[0].sigmoid() * fit.value[1]
-    real = batch.reward[0] + discount * batch.continues[0] * batch.value[1]
-    return (fit.value[0] - batch.value[0]).abs(), (predicted - real).abs()
+    reward, value, real_reward, real_value = (
+        x.view(*x.shape[:2], -1) for x in (fit.reward, fit.value, batch.reward, batch.value)
+    )
+    predicted = reward[0] + discount * fit.unroll.continuation[0, :, None].sigmoid() * value[1]
+    real = real_reward[0] + discount * batch.continues[0, :, None] * real_value[1]
+    return (value[0] - real_value[0]).abs().mean(1), (predicted - real).abs().mean(1)
+
+
+def _scalar_loss(
+    support: Support, logits: Tensor, target: Tensor, weight: Tensor
+) -> tuple[Tensor, Tensor]:
+    """And the predictions, shaped like `target`. Seats share their position's weight."""
+    if target.ndim == 3:
+        weight = (weight / target.shape[2])[..., None].expand_as(target)
+    loss, mean = support.loss(logits.reshape(target.numel(), -1), target.ravel(), weight.ravel())
+    return loss, mean.view(target.shape)
+
+
+def _by_position(values: Tensor) -> Tensor:
+    return values.mean(2) if values.ndim == 3 else values
 
 
 def _standardised(values: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """Searching stored positions again with recent weights, for new policy targets."""
 
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,5 +31,7 @@ def reanalysis_tasks(
 ) -> list[Reanalysis]:
     seeds = random.integers(2**63, size=len(positions.row), dtype=np.uint64)
     inputs, legal = buffer.inputs(positions), buffer.legal(positions)
-    parts = (slice(first, first + _TASK_ROWS) for first in range(0, len(seeds), _TASK_ROWS))
+    # Cut between moments, so that a team stays together.
+    starts = np.unique(np.searchsorted(positions.row, positions.row[::_TASK_ROWS]))
+    parts = itertools.starmap(slice, itertools.pairwise([*starts, len(seeds)]))
     return [Reanalysis(inputs[rows], legal[rows], seeds[rows]) for rows in parts]

@@ -15,10 +15,11 @@ class RewardScale:
         self._running = np.zeros((envs, seats))  # discounted sums of past rewards
         self._largest = np.full((2, seats), _LEAST)  # reward, and such sum
 
-    def update(self, segment: GameSegment, shaping_weight: float, discount: float) -> None:
-        reward = (segment.reward + shaping_weight * segment.shaping) * (
-            segment.seen & ~segment.first
-        )
+    def update(
+        self, segment: GameSegment, shaping_weight: float, discount: float, late: float
+    ) -> None:
+        """`late` is the largest sum that a seat has been paid since it left."""
+        reward = segment.reward + shaping_weight * segment.shaping
         # A time limit does not reset the sum, as it does not cut off the value.
         kept = np.where(segment.seen & ~segment.first, discount, 1.0)
         place = np.arange(len(segment)) - np.searchsorted(segment.env, segment.env)
@@ -27,7 +28,7 @@ class RewardScale:
             running = self._running[segment.env[rows]] * kept[rows] + reward[rows]
             self._largest[1] = np.maximum(self._largest[1], np.abs(running).max(0))
             self._running[segment.env[rows]] = running * ~segment.terminated[rows]
-        self._largest[0] = np.maximum(self._largest[0], np.abs(reward).max(0, initial=0))
+        self._largest[0] = np.maximum(self._largest[0], np.abs(reward).max(0, initial=late))
 
     def reach(self, seats: np.ndarray) -> tuple[float, float]:
         """The range for these seats' rewards, and for their values."""

@@ -4,11 +4,14 @@ from lzero_ma.algorithms.efficientzero.config import RULES, PlannerConfig
 from lzero_ma.search.tree_search import SearchSettings
 
 _PLAYING_SPREAD = 0.5  # when nothing is to be learnt, candidates stay where the model is sure
+OPTIMISM = 0.5  # where the tree chooses for everyone, so that its best edge is what would happen
+ROLLOUT_JITTER = 0.5
 
 
 def reanalysing(config: PlannerConfig, **changes: float) -> SearchSettings:
     values = {name: getattr(config, name) for name, *_ in RULES[config.search_rule]}
     values["candidates"] = config.model.num_of_sampled_actions
+    values["optimism"] = 0 if config.planning == "independent" else OPTIMISM
     values |= {"simulations": config.num_simulations, "temperature": config.temperature}
     return SearchSettings(config.search_rule, values | changes)
 
@@ -21,7 +24,14 @@ def playing(config: PlannerConfig, temperature: float) -> SearchSettings:
     return reanalysing(config, temperature=temperature, spread=_PLAYING_SPREAD)
 
 
-def bare_policy(sampled: bool, simulations: int = 0) -> SearchSettings:
-    """The policy's own mode, or a sample of it; with simulations, one path under the policy."""
-    values = {"candidates": 1, "simulations": simulations, "prior_weight": 1}
+def bare_policy(sampled: bool) -> SearchSettings:
+    """The policy's own mode, or a sample of it."""
+    values = {"candidates": 1, "simulations": 0, "prior_weight": 1}
     return SearchSettings("halving", values | {"temperature": sampled, "jitter": sampled})
+
+
+def rollout(steps: int) -> SearchSettings:
+    """One path under the policy. Its value is the mean of the returns cut off at each step."""
+    return SearchSettings(
+        "halving", {"candidates": 1, "simulations": steps, "jitter": ROLLOUT_JITTER}
+    )

@@ -39,6 +39,8 @@ class PpoLearner(Learner):
         previous = segment.previous_rows()
         value = self._values(segment, previous)
         reward = segment.reward + self.shaping_weight * segment.shaping
+        row, seat, last = segment.late_rewards()
+        np.add.at(reward, (last[last >= 0], seat[last >= 0]), reward[row, seat][last >= 0])
         advantage, known = advantages(
             previous,
             reward,

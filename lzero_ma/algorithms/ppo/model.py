@@ -47,7 +47,7 @@ class ActorCritic(nn.Module):
         if not self.slot.factors:
             initial = math.log(config.ppo.initial_std)
             self.log_std = nn.Parameter(torch.full((len(group.members), group.width), initial))
-        self.returns = Normaliser(np.full((1, 1), 1e-8))
+        self.returns = Normaliser(np.full((1, 1), 1e-8), mutes_constants=False)
 
     def team_features(self, everyone: np.ndarray | None, seat: np.ndarray) -> Tensor:
         """From every seat's observation [N, A, O]; [N, 0] for a critic that reads none."""

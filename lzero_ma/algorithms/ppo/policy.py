@@ -13,7 +13,7 @@ from lzero_ma.algorithms.ppo.config import Config
 from lzero_ma.algorithms.ppo.model import ActorCritic
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
-from lzero_ma.nn.factors import IMPOSSIBLE, Factors
+from lzero_ma.nn.factors import IMPOSSIBLE, Factors, likeliest
 from lzero_ma.nn.features import Inputs
 from lzero_ma.nn.groups import group_seats
 from lzero_ma.replay.views import encode_actions
@@ -94,15 +94,18 @@ class PpoPolicy(Policy):
         encoded = torch.from_numpy(encode_actions(model.group, view.seat, action[:, None]))
         log_prob, _ = self.log_prob(group, outputs, inputs, encoded.to(outputs.device))
         with torch.no_grad():
-            _, likeliest = self._sample(group, outputs.detach(), inputs, view.seed, temperature=0)
+            _, own = self._sample(group, outputs.detach(), inputs, view.seed, temperature=0)
         memories = [view.with_history(self.history)[1], kept.detach().cpu().numpy()]
-        return ActionScore(-log_prob, likeliest, np.concatenate(memories, 1))
+        return ActionScore(-log_prob, own, np.concatenate(memories, 1))
 
-    def bare_outputs(self, group: int, inputs: Inputs, memory: Tensor) -> tuple[Tensor, Tensor]:
+    def bare_action(
+        self, group: int, inputs: Inputs, memory: Tensor, legal: Tensor
+    ) -> tuple[Tensor, Tensor]:
         model = self.models[group]
         goes_on = torch.zeros(1, 1, dtype=torch.bool)
         outputs, _, memory = model.act(model.features(inputs), memory, goes_on)
-        return outputs if model.slot.factors else outputs.clamp(-1, 1), memory
+        slot = model.slot
+        return likeliest(slot, outputs, legal) if slot.factors else outputs.clamp(-1, 1), memory
 
     def inputs(self, group: int, view: View) -> PpoInputs:
         model = self.models[group]

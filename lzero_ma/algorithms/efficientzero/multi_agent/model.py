@@ -1,5 +1,6 @@
 """The model of an agent among others."""
 
+from lzero_ma.algorithms.efficientzero.config import sees_team
 from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.nn.features import Features, TeamFeatures
@@ -13,4 +14,4 @@ class MultiAgentSampledEfficientZeroModel(SampledEfficientZeroModel):
     """
 
     def _build_features(self, spec: EnvSpec, history: int) -> Features:
-        return TeamFeatures(spec, self.group, history)
+        return TeamFeatures(spec, self.group, history, sees_team(spec, self.config))
