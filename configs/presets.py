@@ -7,8 +7,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "default": {},
     # Sampled MuZero's search with EfficientZero's model and targets, at a size that suits a CPU.
     "published": {
+        "policy.discount_factor": 0.997,
         "policy.random_env_steps": 0,
-        "policy.random_action_share": 0.0,
         "policy.search_rule": "puct",
         "policy.num_simulations": 50,
         "policy.model.num_of_sampled_actions": 20,
@@ -16,13 +16,10 @@ PRESETS: dict[str, dict[str, Any]] = {
         "policy.model.value_prefix": True,
         "policy.consistency": "simsiam",
         "policy.use_priority": True,
-        "policy.priority_prob_beta": 0.4,
         "policy.num_unroll_steps": 5,
         "policy.td_steps": 5,
-        "policy.rollout_steps": 0,
         "policy.ssl_loss_weight": 2.0,
         "policy.optim_type": "AdamW",
-        "policy.policy_lr_scale": 1.0,
         "policy.weight_decay": 1e-4,
     },
     # A larger model and batch, for `device=cuda`.

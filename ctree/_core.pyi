@@ -80,7 +80,7 @@ class Network:
         twin: Mlp | None = None,
     ) -> None: ...
     def recurrent_inference(self, state: _Array, action: _Array) -> tuple[_Array, ...]:
-        """Next state, reward, discount, value, policy and mover, as the compiled search has them."""
+        """Next state, reward, discount, value, policy and mover, as a search has them."""
 
 class Searcher:
     def __init__(

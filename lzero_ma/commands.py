@@ -17,7 +17,7 @@ _CLONE_KEYS = (
     *("seed", "device", "preset", "env.", "policy.model", "policy.type", "policy.multi_agent"),
     *("policy.share_parameters", "policy.teammates", "policy.eval_temperature", "policy.ppo.lstm"),
     *("policy.learning_rate", "policy.weight_decay", "policy.grad_clip_value", "eval."),
-    *("policy.ppo.initial_std", "policy.optim_type", "log.progress"),
+    *("policy.optim_type", "log.progress"),
 )
 
 

@@ -33,7 +33,8 @@ class Team:
     """The agents of one environment.
 
     With a PettingZoo environment, observations, infos and results are dicts by agent, and may hold
-    any of the agents: what one does never depends on who else is in the dict.
+    any of the agents. What one does depends on who else is in the dict only under joint planning,
+    where a whole team searches together.
     """
 
     def __init__(self, snapshot: Snapshot) -> None:

@@ -56,13 +56,14 @@ def stirred(policy, seed=0):
     return policy
 
 
-def collect(setup, rounds=1, policy=None):
+def collect(setup, rounds=1, policy=None, mode=None):
     """The segments of some rounds of the learner in every seat."""
     policy = policy or setup.build_policy()
+    mode = mode or ActMode(explore=True)
     collector = Collector(setup, range(setup.config.env.collector_env_num))
     distribution = MatchDistribution([(LEARNER,) * setup.spec.agent_count], [1.0])
     return [
-        collector.collect(lambda _: (policy, ActMode(explore=True)), distribution, policy).segment
+        collector.collect(lambda _: (policy, mode), distribution, policy).segment
         for _ in range(rounds)
     ]
 

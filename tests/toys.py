@@ -5,7 +5,7 @@ from typing import ClassVar
 import gymnasium
 import numpy as np
 from gymnasium import spaces
-from pettingzoo import ParallelEnv
+from pettingzoo import AECEnv, ParallelEnv
 
 
 def box(size, bound=1.0):
@@ -279,3 +279,50 @@ class Convention(Parallel):
         return *results, {
             agent: {"shaped_reward": 10.0 * (actions[agent] == 2)} for agent in actions
         }
+
+
+class Nim(AECEnv):
+    """Players take one or two stones in turn, and the last stone wins."""
+
+    metadata: ClassVar = {"name": "nim"}
+    seen, moves = spaces.Discrete(9), spaces.Discrete(2)
+
+    def __init__(self, players=2):
+        self.possible_agents = [f"player_{seat}" for seat in range(players)]
+
+    def observation_space(self, agent):
+        return self.seen
+
+    def action_space(self, agent):
+        return self.moves
+
+    def observe(self, agent):
+        return max(0, self.stones)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.stones = list(self.possible_agents), self.first_stones(seed)
+        self.agent_selection = self.agents[0]
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0.0) for _ in "12")
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in "12")
+        self.infos = {agent: {} for agent in self.agents}
+
+    def first_stones(self, seed):
+        return int(np.random.default_rng(seed).integers(1, 9))
+
+    def step(self, action):
+        mover = self.agent_selection
+        if self.terminations[mover]:
+            self._was_dead_step(action)
+            return
+        self.stones -= 1 + int(action)
+        self._cumulative_rewards[mover] = 0
+        self.terminations = dict.fromkeys(self.agents, self.stones <= 0)
+        self.rewards = {a: (self.stones <= 0) * self.prize(a, mover) for a in self.agents}
+        self._accumulate_rewards()
+        self.agent_selection = self.next_player(mover, action)
+
+    def prize(self, agent, last):
+        return 1.0 if agent == last else -1.0
+
+    def next_player(self, mover, action):
+        return self.agents[(self.agents.index(mover) + 1) % len(self.agents)]

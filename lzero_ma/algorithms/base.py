@@ -50,6 +50,11 @@ class Policy(nn.Module, ABC):
         self.spec, self.config = spec, config
         self.history = config.model.frame_stack_num
 
+    @property
+    def discount(self) -> float:
+        assert self.config.discount_factor is not None
+        return self.config.discount_factor
+
     @abstractmethod
     def act(self, view: View, mode: ActMode) -> Decision: ...
 
@@ -127,6 +132,10 @@ class Learner(ABC):
     def exploration(self, env_step: int) -> ActMode:
         """How the policy is to collect in this round."""
         return ActMode(explore=True)
+
+    def random_episode_share(self, env_step: int) -> float:
+        """Of the episodes that begin in this round; see `Match.hold`."""
+        return 0.0
 
     def tasks(self, env_step: int) -> Sequence[WorkerTask]:
         return ()

@@ -21,8 +21,7 @@ class View:
     memory: np.ndarray  # [N, at least memory_size] as the player left it
     seed: np.ndarray  # [N] uint64: this decision's only randomness
     everyone: np.ndarray | None = None  # [N, A, O] for a central critic; never for acting
-    episode: np.ndarray | None = None  # [N] uint64: the seed of each one's episode
-    step: np.ndarray | None = None  # [N] its decisions so far
+    at_random: np.ndarray | None = None  # [N] its whole episode is left to chance
     moment: np.ndarray | None = None  # [N] equal for seats that decide together
 
     def __getitem__(self, rows: np.ndarray | slice) -> "View":

@@ -52,7 +52,7 @@ def plan(
         point = dict(zip(grid, values, strict=True))
         env = None if "env.env_id" in point else script.env
         # The runs themselves fill the cores, so each does without workers unless told otherwise.
-        alone = {"workers.count": 0, "workers.update_threads": 1}
+        alone = {"workers.count": 0}
         own = with_fields(script, env=env, options=merged(alone, script.options))
         name = slug(given_options(env, own.options, options, point)[0]["env.env_id"])
         folder = folder or Path(f"{script.run_dir or Path('runs', name)}_sweep")

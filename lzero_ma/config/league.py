@@ -39,9 +39,6 @@ class LeagueConfig:
         when=_POOLED,
     )
     pool_size: int = option(30, "Snapshots that the pool keeps.", 3, 1000, when=_POOLED)
-    pfsp_exponent: float = option(
-        2.0, "An opponent's weight is (1 - win rate) to this power.", 0, 100, when=_rules("pfsp")
-    )
     win_threshold: float = option(
         0.8, "Share of wins over the newest rung that adds the next.", 0, 1, when=_rules("ladder")
     )
@@ -73,19 +70,11 @@ class CurriculumConfig:
     tasks: dict[str, Any] = option(
         {},
         'For each argument of the environment, a list of values or `{"low": a, "high": b}`. '
-        "Two whole numbers give whole numbers. Stages go from first to last.",
+        "Two whole numbers give whole numbers. Stages follow the lists, or cross the "
+        "ranges in five steps.",
         when={"curriculum.type": SET},
     )
     levels: int = option(200, "Levels drawn from the tasks, once.", 1, 100_000, when=_REPLAY)
-    temperature: float = option(
-        0.3, "A level's weight is 1 / rank^(1 / this).", 0.01, 100, when=_REPLAY
-    )
-    staleness_weight: float = option(
-        0.3, "Share of replays chosen by staleness.", 0, 1, when=_REPLAY
-    )
-    stages: int | None = option(
-        None, "Number of stages. None: the length of the lists, or 5.", 2, 10_000, when=_STAGED
-    )
     metric: str = option(
         "return",
         "What must pass the threshold, as a mean over training episodes.",
@@ -122,14 +111,6 @@ class PopulationConfig:
         "several agents that are not one body.",
         when=_POPULATION,
     )
-    episodes: int = option(4, "Episodes for each pairing's score.", 1, 100_000, when=_POPULATION)
     mutate: tuple[str, ...] = option(
-        ("policy.learning_rate",), "The options that mutate.", when=_POPULATION
-    )
-    mutation: float = option(
-        2.0,
-        "Each is multiplied by a factor between this and its inverse.",
-        1,
-        1000,
-        when=_POPULATION,
+        ("policy.learning_rate",), "Options that are multiplied by 0.5 to 2.", when=_POPULATION
     )

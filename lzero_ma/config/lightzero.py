@@ -82,6 +82,11 @@ NO_EFFECT = {
         ),
         *("env.norm_obs", "policy.init_w", "policy.transform2string", "policy.mcts_ctree"),
     ],
+    "this library fixes them (docs/lightzero.md has the values)": _keys(
+        "policy.",
+        """value_loss_weight reward_loss_weight policy_loss_weight priority_prob_alpha pb_c_base
+        priority_prob_beta root_noise_weight root_dirichlet_alpha""",
+    ),
     "what they tune is switched off": _keys(
         "policy.",
         """momentum augmentation eps.type eps.start eps.end eps.decay model.fixed_sigma_value
@@ -122,10 +127,6 @@ def translate(main_config: Mapping[str, Any], env_type: str = "") -> dict[str, A
             idle.setdefault(_REASONS[key], []).append(key)
         elif key not in _THEIRS:
             options |= _ours(key, value)
-    if not options.get("policy.use_priority", True):
-        for key in options.keys() & {"policy.priority_prob_alpha", "policy.priority_prob_beta"}:
-            idle.setdefault("use_priority is False", []).append(key)
-            del options[key]
     options |= (
         _proposal(given, options) if env_type == PROPOSAL_ENV else _task(given, options, env_type)
     )

@@ -44,7 +44,13 @@ class PolicyConfig:
         None, "A run folder or policy file to start from. Its model's sizes must be this run's."
     )
     share_parameters: bool = option(True, "One network for agents that are alike, or one each.")
-    discount_factor: float = option(0.99, "Discount for each of an agent's decisions.", 0, 1)
+    discount_factor: float | None = option(
+        None,
+        "Discount for each of an agent's decisions. None: the planner's rises from 0.98 to 0.997 "
+        "in the first 150,000 env steps, and PPO's is 0.99.",
+        0,
+        1,
+    )
     optim_type: str = option(
         "SOAP",
         "SOAP is AdamW in the eigenbasis of each layer's gradients.",
@@ -53,8 +59,8 @@ class PolicyConfig:
     learning_rate: float = option(3e-3, "The optimiser's step size.", 0, 1)
     lr_decay_env_steps: int | None = option(
         None,
-        "The learning rate falls along a cosine to a tenth over this many env steps. "
-        "None: it stays.",
+        "The learning rate falls along a cosine to a tenth over this many env steps. None: it "
+        "halves in the first 100,000, and falls ever more slowly to a tenth.",
         1,
         10**12,
     )
@@ -81,7 +87,12 @@ class PolicyConfig:
         10**12,
         when={"policy.shaping_weight": SET},
     )
-    value_loss_weight: float = option(2.0, "Weight of the value loss.", 0, 1000)
+    policy_entropy_weight: float = option(
+        None,
+        "Weight of an entropy bonus. None: 0, but 0.01 for PPO with discrete actions.",
+        0,
+        1000,
+    )
     model: ModelConfig = group(ModelConfig)
 
     def shaping_at(self, env_step: int) -> float:

@@ -64,15 +64,9 @@ class WorkersConfig:
     count: int = option(
         None,
         "Processes that collect and reanalyse beside the learner. None: half of the cores that "
-        "the process may use, up to 8; but 1 on Ray, with images or with your own model.",
+        "the process may use, up to 8; but 1 on Ray, with images or with your own model. An update "
+        "takes up to 8 of the other cores. 0 keeps the whole run on one.",
         0,
-        1024,
-        free=True,
-    )
-    update_threads: int = option(
-        None,
-        "Threads that an update may use. None: the cores that the workers leave, up to 8.",
-        1,
         1024,
         free=True,
     )
@@ -131,4 +125,21 @@ for _own in POLICY_CONFIGS.values():
     _users = tuple(name for name in ALGORITHMS if POLICY_CONFIGS[name] is _own)
     OPTIONS |= options_of(_own, "policy.", {"policy.type": _users}) | OPTIONS
 # Options of earlier releases, with what to do instead. A run that began with one still resumes.
-RETIRED: dict[str, str] = {}
+_FIXED = """policy.policy_lr_scale policy.stale_target_weight policy.unroll_decay
+    policy.value_loss_weight policy.reward_loss_weight policy.termination_loss_weight
+    policy.policy_loss_weight policy.priority_prob_alpha policy.priority_prob_beta
+    policy.prior_weight policy.root_noise_weight policy.root_dirichlet_alpha policy.pb_c_base
+    policy.ppo.clip policy.ppo.minibatches policy.ppo.gae_lambda policy.ppo.initial_std
+    policy.ppo.chunk_length league.pfsp_exponent curriculum.temperature
+    curriculum.staleness_weight population.mutation policy.value_noise_weight"""
+RETIRED = dict.fromkeys(_FIXED.split(), "leave it out; CHANGELOG.md gives its fixed value") | {
+    "policy.opening_env_steps": "leave it out, as its mechanism is gone",
+    "policy.fresh_env_steps": "leave it out, as its mechanism is gone",
+    "policy.value_target": "policy.td_steps=0 takes rollouts, and more takes real rewards",
+    "policy.rollout_steps": "policy.td_steps=0 takes rollouts of three steps",
+    "policy.discount_warmup_env_steps": "the discount rises unless you give discount_factor",
+    "policy.random_action_share": "policy.random_env_steps=0 turns random play off",
+    "policy.ppo.entropy_weight": "use policy.policy_entropy_weight",
+    "population.episodes": "use eval.episodes",
+    "curriculum.stages": "list each stage's values in curriculum.tasks",
+}

@@ -12,6 +12,8 @@ from lzero_ma.league.tasks import TaskSpace
 from lzero_ma.rollout.matches import Episode, Task, TaskSource
 from lzero_ma.seeding import generator
 
+RANK_TEMPERATURE, STALENESS_WEIGHT = 0.3, 0.3  # of level replay
+
 
 @dataclass(frozen=True)
 class TaskDistribution:
@@ -70,11 +72,11 @@ class LevelReplay(Curriculum):
 
     def probabilities(self) -> np.ndarray:
         """New levels keep their even share; the others divide the rest."""
-        seen, share = self.played_at > 0, self.config.staleness_weight
+        seen, share = self.played_at > 0, STALENESS_WEIGHT
         probabilities = np.full(len(seen), 1 / len(seen))
         if seen.any():
             rank = 1 + np.argsort(np.argsort(-self.errors[seen], kind="stable"))
-            priority = rank ** (-1 / self.config.temperature)
+            priority = rank ** (-1 / RANK_TEMPERATURE)
             staleness = 1 + self.episodes - self.played_at[seen]
             replay = (1 - share) * priority / priority.sum() + share * staleness / staleness.sum()
             probabilities[seen] = seen.mean() * replay
@@ -98,7 +100,7 @@ class LevelReplay(Curriculum):
 class Stages(Curriculum):
     def __init__(self, config: Config) -> None:
         super().__init__(config)
-        self.tasks = self.space.stages(self.config.stages)
+        self.tasks = self.space.stages()
         if self.config.threshold is None:
             raise InputError("curriculum.type=staged needs curriculum.threshold")
         if self.config.metric == "win_rate" and config.league.opponents in (None, "self"):

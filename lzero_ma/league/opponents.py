@@ -129,8 +129,7 @@ class Prioritised(Fictitious):
     """`pfsp`: the harder an opponent, the more often it is met."""
 
     def weights(self, env_step: int) -> dict[str, float]:
-        power = self.league.pfsp_exponent
-        return {name: (1 - self.win_rate(name)) ** power for name in self.opponents}
+        return {name: (1 - self.win_rate(name)) ** 2 for name in self.opponents}
 
 
 class Best(SelfPlay):

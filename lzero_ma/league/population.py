@@ -29,9 +29,9 @@ from lzero_ma.workers.state import SETUP
 # The options that a learner reads afresh in every round.
 MUTABLE = (
     *("learning_rate", "weight_decay", "grad_clip_value", "target_update_theta"),
-    *("value_loss_weight", "reward_loss_weight", "termination_loss_weight", "policy_loss_weight"),
-    *("ssl_loss_weight", "ppo.clip", "ppo.gae_lambda", "ppo.entropy_weight"),
+    *("ssl_loss_weight", "policy_entropy_weight"),
 )
+MUTATION = 2.0  # the greatest factor, either way
 
 
 @dataclass
@@ -138,7 +138,7 @@ class Population(Run):
         """Each member's mean return beside every member, itself included; all on the same seeds."""
         count, seats = len(self._members), self.setup.spec.agent_count
         random = generator(self.config.seed, "scores", self.env_step)
-        seeds = random.integers(FIRST_TRAINING_SEED, 2**31, self.options.episodes).tolist()
+        seeds = random.integers(FIRST_TRAINING_SEED, 2**31, self.config.eval.episodes).tolist()
         matches, edges = [], [0]
         for number in range(count):
             for other in range(count) if self._cross_play else [number]:
@@ -177,7 +177,7 @@ class Population(Run):
         return {
             key: float(
                 np.clip(
-                    value * self.options.mutation ** random.uniform(-1, 1),
+                    value * MUTATION ** random.uniform(-1, 1),
                     OPTIONS[key].low,
                     OPTIONS[key].high,
                 )

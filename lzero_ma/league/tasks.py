@@ -60,14 +60,14 @@ class TaskSpace:
             drawn = [self.draw(random) for _ in range(count)]
         return list({repr(task): task for task in drawn}.values())
 
-    def stages(self, count: int | None) -> list[Task]:
+    def stages(self) -> list[Task]:
         lengths = {len(axis) for axis in self._axes.values() if isinstance(axis, list)}
-        if len(lengths | ({count} if count else set())) > 1 or lengths == {1}:
+        if len(lengths) > 1 or lengths == {1}:
             raise InputError(
                 "for stages, each list in curriculum.tasks needs a value for every stage, and "
                 f"there must be at least two; the lengths are {sorted(lengths)}"
             )
-        count = count or next(iter(lengths), _DEFAULT_STAGES)
+        count = next(iter(lengths), _DEFAULT_STAGES)
         return [self._task_at(stage / (count - 1)) for stage in range(count)]
 
     def corners(self) -> list[Task]:

@@ -220,6 +220,7 @@ def _setup(names: list[str], env: EnvLike | None, options: Mapping[str, Any], mo
         }
         given = {key: value for key, value in options.items() if not key.startswith("env.kwargs")}
         setup = with_fields(setup, config=replace(setup.config, usual, given))
-    spec, traits = examine(setup.source, setup.config.env, opposed=True)
+    league = with_fields(setup.config.league, opponents="self")
+    spec, traits = examine(setup.source, with_fields(setup.config, league=league))
     images = {"max_last_channels": setup.spec.max_last_channels}
     return with_fields(setup, spec=EnvSpec.from_json(spec.to_json() | images), traits=traits)

@@ -29,7 +29,7 @@ class Inputs:
     privileged: np.ndarray | None = None  # [N, P] what an agent that acts alone cannot see
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Inputs":
-        return Inputs(*(None if part is None else part[rows] for part in vars(self).values()))
+        return Inputs(**{name: part[rows] for name, part in vars(self).items() if part is not None})
 
 
 def privileged_inputs(

@@ -16,10 +16,11 @@ from lzero_ma.config.policy import PolicyConfig
 from lzero_ma.nn.mlp import Mlp
 
 _MOMENTUM = 0.9
-ONE_SIDED = False
+ONE_SIDED = True
 _WIDEST_BASIS = 600  # a longer side keeps its own axes: the eigenvectors would cost too much
 _COVARIANCE_EVERY, _COVARIANCE_DECAY = 3, 0.97
 _BASIS_EVERY, _FIRST_BASIS = 50, 9
+HALVING_ENV_STEPS = 100_000
 _WARM_UP = 20  # updates
 
 
@@ -128,6 +129,8 @@ class Optimiser:
         if config.lr_decay_env_steps:
             progress = min(1.0, env_step / config.lr_decay_env_steps)
             self._rate *= 0.55 + 0.45 * math.cos(math.pi * progress)
+        else:  # by no budget, so that a run can be extended
+            self._rate *= max(0.1, 1 / (1 + env_step / HALVING_ENV_STEPS))
         return self._rate
 
     def step(self, losses: Sequence[Tensor]) -> Tensor:

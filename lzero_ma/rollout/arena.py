@@ -54,11 +54,13 @@ class Arena:
         """
         envs = self.envs
         action = np.zeros((*envs.acting.shape, self.spec.action_dimensions), np.float32)
+        holds = np.array([match.hold if match else 0 for match in self.matches])
         for name in sorted(set(self.players[envs.acting])):
             player, mode = lookup(name)
             at = index, seat = np.nonzero(envs.acting & (self.players == name))
-            episode, step = np.array(envs.seeds, np.uint64)[index], self.decisions[at]
-            seeds = mix(episode, seat, step)
+            hold = holds[index] * (name == LEARNER)
+            step = self.decisions[at] // hold.clip(1)
+            seeds = mix(np.array(envs.seeds, np.uint64)[index], seat, step)
             if isinstance(player, ScriptedPlayer):
                 for i, j, seed in zip(index.tolist(), seat.tolist(), seeds, strict=True):
                     compact = player.choose(envs, i, j, seed)
@@ -67,7 +69,7 @@ class Arena:
             self.widen_memory(player.memory_size)
             own = (envs.observation[at], envs.state[index], envs.legal[at], ~envs.playing[at])
             everyone = envs.observation[index] if getattr(player, "central_critic", False) else None
-            view = View(seat, *own, self.memory[at], seeds, everyone, episode, step, index)
+            view = View(seat, *own, self.memory[at], seeds, everyone, hold > 0, index)
             decision = player.act(view, mode)
             action[index, seat, : decision.action.shape[1]] = decision.action
             self.memory[index, seat, : player.memory_size] = decision.memory

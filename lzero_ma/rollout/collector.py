@@ -39,13 +39,14 @@ class Collector:
         self._owed = np.zeros((len(envs), 2, shape[1]))
         # For a seat that has left: what a reward paid now is worth at its last row.
         self._late = np.zeros(shape)
-        self._values = ValueCheck(*shape, setup.config.policy.discount_factor)
+        self._values = ValueCheck(*shape)
         self._unrepeatable = 0
 
     def collect(
         self, lookup: PlayerLookup, distribution: MatchDistribution, learner: Policy
     ) -> Rollout:
         self._every_move, extra_shapes = learner.sees_every_move, learner.extra_shapes()
+        self._values.discount = learner.discount
         arena, seconds = self.arena, {"act": 0.0, "env": 0.0}
         pieces, finished = [], []
         actions: list[list[np.ndarray]] = [[] for _ in self.numbers]

@@ -11,6 +11,7 @@ import numpy as np
 from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
 
 LEARNER = "learner"  # the player whose seats give training data
+HOLDS = (16, 32)
 Task = dict[str, Any]  # arguments of the environment
 
 
@@ -19,6 +20,9 @@ class Match:
     seed: int
     seats: tuple[str, ...]  # the name of each seat's player
     task: Task = field(default_factory=dict)
+    # Above 0, the learner acts at random, and holds each action for so many decisions. Fresh noise
+    # at every step averages out, and never reaches a distant reward.
+    hold: int = 0
 
     def seats_of(self, player: str) -> np.ndarray:
         return np.array([name == player for name in self.seats])
@@ -84,6 +88,7 @@ class MatchDistribution:
     lineups: Sequence[tuple[str, ...]]
     probabilities: Sequence[float]
     tasks: TaskSource | None = None
+    random_share: float = 0.0
 
     def draw(self, seed: int, env: int, episode: int) -> Match:
         """Depends on its arguments alone, so not on how environments are shared among workers."""
@@ -93,4 +98,5 @@ class MatchDistribution:
             random.choice(len(self.lineups), p=self.probabilities) if len(self.lineups) > 1 else 0
         )
         task = self.tasks.draw(random) if self.tasks else {}
-        return Match(episode_seed, self.lineups[lineup], task)
+        hold = int(random.choice(HOLDS)) if random.random() < self.random_share else 0
+        return Match(episode_seed, self.lineups[lineup], task, hold)

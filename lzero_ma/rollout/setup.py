@@ -47,9 +47,16 @@ class Setup:
         return self.config.env.collector_env_num == 1
 
     @property
+    def update_threads(self) -> int:
+        """The cores that the workers leave. A run without workers keeps to one."""
+        workers = self.config.workers
+        spare = limits.cores() - workers.count * workers.threads * (workers.backend == "local")
+        return max(1, min(spare, _MOST_HELPERS)) if workers.count else 1
+
+    @property
     def cores(self) -> int:
         workers = self.config.workers
-        return workers.count * workers.threads + max(workers.threads, workers.update_threads)
+        return workers.count * workers.threads + max(workers.threads, self.update_threads)
 
     @property
     def memory_bytes(self) -> int:
@@ -57,7 +64,7 @@ class Setup:
 
     def alone(self) -> "Setup":
         """The same run on one core of whichever machine it is sent to."""
-        workers = {"count": 0, "update_threads": 1, "backend": "local", "address": None}
+        workers = {"count": 0, "backend": "local", "address": None}
         return replace(self, config=with_options(self.config, {"workers": workers}))
 
     def build_policy(self, on_cpu: bool = False) -> Policy:
@@ -159,9 +166,7 @@ def with_cores(config: Config, spec: EnvSpec) -> Config:
         torch_layers = config.policy.model.custom_class or any(c.images for c in spec.observations)
         if workers.backend == "ray" or (torch_layers and not config.population.size):
             count = 1
-    spare = cores - count * (workers.backend == "local")
-    threads = workers.update_threads or max(1, min(spare, _MOST_HELPERS))
-    return with_options(config, {"workers.count": count, "workers.update_threads": threads})
+    return with_options(config, {"workers.count": count})
 
 
 def _memory_needs(config: Config, spec: EnvSpec) -> dict[str, float]:

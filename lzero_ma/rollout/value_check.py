@@ -4,8 +4,8 @@ import numpy as np
 
 
 class ValueCheck:
-    def __init__(self, envs: int, seats: int, discount: float) -> None:
-        self.discount = discount
+    def __init__(self, envs: int, seats: int) -> None:
+        self.discount = 1.0  # the collector keeps it at the learner's
         self.tally = np.zeros((envs, 6, seats))
 
     def add(

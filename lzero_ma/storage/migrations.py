@@ -1,10 +1,13 @@
 """Brings what an earlier release stored up to today's format. All that is read passes here."""
 
 import json
+import re
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from lzero_ma.config.schema import RETIRED
 from lzero_ma.errors import InputError
@@ -17,6 +20,7 @@ def upgrade_header(header: Mapping[str, Any]) -> dict[str, Any]:
     upgraded = dict(header)
     if _version_of(header) == 1:
         upgraded["given"] = _given_in_format_1(header["options"])
+        upgraded["options"] = _options_of_format_1(header["options"])
         upgraded["spec"] = header["spec"] | {"max_last_channels": 4}
         upgraded["spec"] |= {"state_is_privileged": False, "common_reward": False}
     options = upgraded["options"]
@@ -27,7 +31,26 @@ def upgrade_checkpoint(state: dict[str, Any]) -> dict[str, Any]:
     if _version_of({"format_version": 1} | state) == 1:
         state = state | {"acting_weights": None, "by_agent": {}, "info": {}}
         state["matchmaker"] = state.get("coach")
+        return dict(_state_of_format_1(state))
     return state
+
+
+def upgrade_weights(weights: dict[str, np.ndarray], version: int) -> dict[str, np.ndarray]:
+    if version != 1:
+        return weights
+    upgraded = {name: array for name, array in weights.items() if not name.endswith(".env_steps")}
+    for name, array in weights.items():
+        if (
+            found := re.fullmatch(r"(networks\.\d+)\.value\.(.+)", name)
+        ) and f"{found[1]}.value_noise" in weights:
+            upgraded[f"{found[1]}.twin.{found[2]}"] = array.copy()
+        owner = name.removesuffix(".scale")
+        if f"{owner}.variance" in weights and not owner.endswith(".returns"):
+            # A reading that never moved was magnified a million times; now it is muted.
+            magnified = array * np.maximum(1, abs(weights[f"{owner}.mean"])) > 0.99e6
+            still = weights[f"{owner}.variance"] * array.astype(float) ** 2 < 0.99
+            upgraded[name] = np.where(magnified & still, 0, array)
+    return upgraded
 
 
 def last_weights(state: dict[str, Any]) -> Any:
@@ -72,3 +95,50 @@ def _given_in_format_1(options: Mapping[str, Any]) -> dict[str, Any]:
     del defaults["policy.discount_warmup_env_steps"]  # it followed from other options
     given = {key: options[key] for key in defaults if options[key] != defaults[key]}
     return as_given_then(given, 1)
+
+
+def _options_of_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
+    """With what its retired options said, where today's can say it."""
+    new = dict(old)
+    new["population.mutate"] = [key for key in old["population.mutate"] if key not in RETIRED]
+    if count := old["curriculum.stages"]:
+        new["curriculum.tasks"] = {
+            name: _steps(values, count) if isinstance(values, dict) else values
+            for name, values in old["curriculum.tasks"].items()
+        }
+    if old["policy.type"].endswith("ppo"):
+        return new | {"policy.policy_entropy_weight": old["policy.ppo.entropy_weight"]}
+    if old["policy.discount_warmup_env_steps"] and old["policy.discount_factor"] == 0.997:
+        new["policy.discount_factor"] = None
+    if old["policy.value_target"] == "mixed":
+        new["policy.td_steps"] = 0
+    if old["policy.random_action_share"]:
+        new["policy.random_env_steps"] = max(1, old["policy.random_env_steps"])
+    return new | {"policy.planning": "independent"}
+
+
+def _steps(bounds: dict[str, Any], count: int) -> list[Any]:
+    values = np.linspace(bounds["low"], bounds["high"], count)
+    whole = all(isinstance(bound, int) for bound in bounds.values())
+    return list((values.round().astype(int) if whole else values).tolist())
+
+
+def _state_of_format_1(part: Any) -> Any:
+    """Any part of a checkpoint; each kind is known by its keys."""
+    if isinstance(part, list):
+        return [_state_of_format_1(one) for one in part]
+    if not isinstance(part, dict):
+        return part
+    if "networks.0.features.observation.count" in part:
+        return upgrade_weights(part, 1)
+    part = {key: _state_of_format_1(one) for key, one in part.items() if key not in RETIRED}
+    # SOAP's moments lay in other bases, and the planner has gained a network. They span a hundred
+    # updates, and start again.
+    if "optimisers" in part and ("trained" in part or len(part["optimisers"][0]["arrays"]) > 1):
+        part["optimisers"] = []
+    if {"ahead", "behind"} <= part.keys():
+        part["next_move"] = np.zeros(len(part["ahead"]), np.int32)  # read by alternating planning
+    if {"match", "owed"} <= part.keys():
+        part["match"].pop("max_steps", None)
+        part["late"] = np.zeros_like(part["returns"])
+    return part

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -10,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 from lzero_ma.config.resolve import replace, resolve, to_flat
-from lzero_ma.config.schema import OPTIONS, Config
+from lzero_ma.config.schema import OPTIONS, RETIRED, Config
 from lzero_ma.config.script import Script
 from lzero_ma.errors import InputError
 from lzero_ma.rollout.setup import Setup, binding, given_options, prepare, prepare_config
 from lzero_ma.storage.migrations import as_given_then, released_script
 from lzero_ma.storage.run_folder import Header, started_header
+
+log = logging.getLogger("lzero_ma")
 
 
 def prepare_run(
@@ -52,6 +55,8 @@ def setup_in(folder: Path, script: Script, options: Mapping[str, Any]) -> Setup:
     command = given_options(script.env, released, options)[0] if released else given
     if not _began(header, as_given_then(binding(command), header.format_version)):
         return prepare(script.env, script.options, options)
+    for key in sorted(header.given.keys() & RETIRED.keys()):
+        log.warning("%s is no longer an option, so the run goes on without it", key)
     today = _defaults(given) | given
     changes = {key: today[key] for key, option in OPTIONS.items() if option.free}
     setup = prepare_config(replace(header.config, changes), script.env, model_class, header.spec)

@@ -18,7 +18,7 @@ from lzero_ma.config.schema import Config
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
 from lzero_ma.files import replace_bytes
-from lzero_ma.storage.migrations import FORMAT_VERSION, upgrade_header
+from lzero_ma.storage.migrations import FORMAT_VERSION, upgrade_header, upgrade_weights
 
 POLICY_FILE, LAST_POLICY_FILE = "policy.safetensors", "last.safetensors"
 _KEY = "lzero_ma"
@@ -70,6 +70,7 @@ class Snapshot:
                 raise InputError("its checksum does not match, so it is damaged")
             spec = EnvSpec.from_json(upgraded["spec"])
             config = complete(from_flat(upgraded["options"]), spec)
+            weights = upgrade_weights(weights, header["format_version"])
             return Snapshot(config, spec, weights, header["facts"], model_class)
         except (InputError, OSError) as error:
             raise InputError(f"cannot load {file}: {error}") from None

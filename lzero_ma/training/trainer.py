@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -38,7 +39,7 @@ class TrainingRun(Run):
         self.round_steps = setup.config.round_steps
         self.progress: list[Progress] = [{} for _ in range(setup.config.env.collector_env_num)]
         self._means = {name: RunningMeans() for name in _MEANS}
-        self._hand_overs = 0
+        self._hand_overs, self._threads = 0, setup.update_threads
         self._interrupted = False  # the round's updates are made, but its data never came
         super().__init__(setup, run_dir)
 
@@ -61,7 +62,9 @@ class TrainingRun(Run):
         learner = self.learner
         learner.shaping_weight = self.config.policy.shaping_at(self.env_step)
         with self.timed("replay"):
-            collections = self._collection_jobs(self.matchmaker.distribution(self.env_step))
+            distribution = self.matchmaker.distribution(self.env_step)
+            share = learner.random_episode_share(self.env_step)
+            collections = self._collection_jobs(replace(distribution, random_share=share))
             tasks = learner.tasks(self.env_step)
             resources = {name: self.resource(name) for name in (SETUP, LEARNER)}
             jobs = [Job(WorkerState.run_task, (task,), resources) for task in tasks]
@@ -162,6 +165,7 @@ class TrainingRun(Run):
                 dropped,
             )
         episodes = [episode for rollout in rollouts for episode in rollout.episodes]
+        episodes = [episode for episode in episodes if not episode.match.hold]  # not the policy's
         for episode in episodes:
             metrics = {"return_mean": episode.return_of(), "length_mean": episode.length}
             self._means["collected"].add(metrics | episode.metrics)
@@ -173,7 +177,7 @@ class TrainingRun(Run):
         return episodes
 
     def _learn(self) -> None:
-        with self.timed("learn"), _arithmetic(self.config.workers.update_threads):
+        with self.timed("learn"), _arithmetic(self._threads):
             self._means["learnt"].add(self.learner.learn(self.env_step))
 
     def log_progress(self) -> None:

@@ -1,6 +1,5 @@
 """What changes as a model grows older, and how far a search and its targets are trusted."""
 
-from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -8,7 +7,9 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from lzero_ma.algorithms.efficientzero.loss import make_batches
+from lzero_ma.algorithms.efficientzero.batch import make_batches
+from lzero_ma.algorithms.build import build_learner
+from lzero_ma.algorithms.efficientzero import config as planner_config
 from lzero_ma.algorithms.efficientzero.reanalysis import Reanalysis
 from lzero_ma.algorithms.efficientzero.targets import Targets
 from lzero_ma.config.resolve import resolve
@@ -18,43 +19,21 @@ from lzero_ma.rollout.setup import prepare
 from tests import toys
 from tests.helpers import EAGER, collect, final_state, rows_of, setup_of, stirred, train
 
-WARM_UP = {"policy.discount_factor": 0.995, "policy.discount_warmup_env_steps": 400}
+
+def test_the_horizon_grows_by_one_factor_unless_the_discount_is_given():
+    horizons = [1 / (1 - resolve().policy.discount_at(n)) for n in (0, 75_000, 150_000, 10**6)]
+    assert horizons == pytest.approx([50, (50 * 1000 / 3) ** 0.5, 1000 / 3, 1000 / 3])
+    assert resolve({"policy.discount_factor": 0.999}).policy.discount_at(0) == 0.999
 
 
-def test_the_horizon_doubles_twice_from_50_to_200():
-    policy = resolve(WARM_UP).policy
-    discounts = [policy.discount_at(step) for step in (0, 200, 400, 10**6)]
-    assert discounts == pytest.approx([0.98, 0.99, 0.995, 0.995])
-
-
-@pytest.mark.parametrize(
-    "options", [{"policy.discount_factor": 0.9}, WARM_UP | {"policy.discount_factor": 0.5}]
-)
-def test_a_discount_below_the_first_holds_from_the_start(options):
-    assert resolve(options).policy.discount_at(0) == options["policy.discount_factor"]
-
-
-def test_the_model_carries_its_age_into_a_run_that_starts_from_it(tmp_path):
-    train(toys.Steady, tmp_path / "young", 200, WARM_UP)
-    assert final_state(tmp_path / "young")["learner"]["policy"][
-        "networks.0.discount"
-    ] == pytest.approx(0.99)
-    options = WARM_UP | {"policy.model_path": str(tmp_path / "young")}
-    assert train(toys.Steady, tmp_path / "old", 200, options)._policy.discount == 0.995
-
-
-@pytest.mark.parametrize(
-    ("env", "options", "expected"),
-    [
-        (toys.Bandit, {}, (10_000, 150_000, 0, True, 0.2)),
-        (toys.OddCouple, {}, (0, 0, 0.05, False, 1)),
-        (toys.OddCouple, {"policy.priority_prob_beta": 1}, (0, 0, 0.05, True, 1)),
-    ],
-)
-def test_defaults_that_go_by_the_kind_of_action(env, options, expected):
-    policy = prepare(env, options).config.policy
-    exploration = (policy.random_env_steps, policy.opening_env_steps, policy.random_action_share)
-    assert (*exploration, policy.use_priority, policy.policy_lr_scale) == expected
+def test_a_run_that_starts_from_a_policy_keeps_its_horizon(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(planner_config, "DISCOUNT_ENV_STEPS", 100)
+        train(toys.Steady, tmp_path / "first", 200)
+    options = {"policy.model_path": str(tmp_path / "first")}
+    assert train(toys.Steady, tmp_path / "a", 80, options)._policy.discount == pytest.approx(0.997)
+    options["policy.discount_factor"] = 0.5
+    assert train(toys.Steady, tmp_path / "b", 80, options)._policy.discount == 0.5
 
 
 @pytest.mark.parametrize(
@@ -62,12 +41,12 @@ def test_defaults_that_go_by_the_kind_of_action(env, options, expected):
     [
         (toys.Bandit, {}, 0),
         (toys.OddCouple, {}, 0.01),
-        (toys.Bandit, {"policy.ppo.entropy_weight": 0.02}, 0.02),
+        (toys.Bandit, {"policy.policy_entropy_weight": 0.02}, 0.02),
     ],
 )
 def test_only_discrete_actions_get_an_entropy_bonus_unasked(env, options, expected):
     policy = prepare(env, {"policy.type": "ippo"} | options).config.policy
-    assert policy.ppo.entropy_weight == expected
+    assert policy.policy_entropy_weight == expected
 
 
 @pytest.mark.parametrize(
@@ -96,38 +75,37 @@ def test_a_greatest_deviation_below_the_least_is_refused():
         setup_of(toys.Bandit, {"policy.model.max_std": 0.05})
 
 
-def test_the_opening_cuts_a_falling_share_of_episodes_and_scores_none_of_them(tmp_path):
-    options = {"policy.opening_env_steps": 600, "env.collector_env_num": 3}
-    train(partial(toys.Clock, 150, True), tmp_path, 1500, options | {"policy.replay_ratio": 0.01})
-    rows = final_state(tmp_path)["learner"]["buffer"]["arrays"]
-    ends = ~rows["acted"][:, 0]
-    endings = zip(rows["observation"][ends, 0, 0], rows["terminated"][ends, 0], strict=True)
-    # Of 500 steps each: 100, 100, 150, 150; then 100, 150, 150; and 150, 150, 150.
-    assert Counter(endings) == {(100, False): 3, (150, True): 7}
-    scored = [row for row in rows_of(tmp_path, "collect") if row["episodes"]]
-    assert {row["length_mean"] for row in scored} == {150}
-    assert sum(row["episodes"] for row in scored) == 7
+def test_some_episodes_hold_random_actions_and_are_not_scored(tmp_path):
+    options = {"policy.random_env_steps": 1, "policy.replay_ratio": 0.001}
+    train(partial(toys.Clock, 64), tmp_path, 3840, options | {"env.collector_env_num": 1})
+    actions = final_state(tmp_path)["learner"]["buffer"]["arrays"]["action"].reshape(60, 65)
+    held = [row for row in actions[:, :64] if len(set(row)) < 10]
+    assert 5 <= len(held) <= 20  # a fifth of 60
+    assert {len(set(row)) for row in held} == {2, 4}
+    assert all(np.ptp(row.reshape(4, 16), axis=1).max() == 0 for row in held)
+    assert sum(row["episodes"] for row in rows_of(tmp_path, "collect")) == 60 - len(held)
 
 
-def test_a_share_of_collected_actions_is_random_however_sure_the_policy():
-    options = {"policy.random_action_share": 0.3, "env.collector_env_num": 40}
+@pytest.mark.parametrize(("steps", "expected"), [(1, 0.05 / 3), (0, 0)])
+def test_a_share_of_discrete_actions_is_random_however_sure_the_policy(steps, expected):
+    options = {"policy.random_env_steps": steps, "env.collector_env_num": 100}
     setup = setup_of(lambda: toys.OneShot(toys.box(1), spaces.Discrete(3)), options)
     policy = setup.build_policy()
     with torch.no_grad():
         policy.models[0].policy.layers()[-1][1].copy_(torch.tensor([50.0, 0, 0]))
     actions = np.concatenate([part.action[part.acted] for part in collect(setup, 5, policy)])
-    shares = np.bincount(actions.ravel().astype(int)) / len(actions)
-    assert shares == pytest.approx([0.8, 0.1, 0.1], abs=0.03)
+    shares = np.bincount(actions.ravel().astype(int), minlength=3) / len(actions)
+    assert shares == pytest.approx([1 - 2 * expected, expected, expected], abs=0.006)
 
 
 @pytest.mark.parametrize(("age", "even"), [(99, True), (100, False)])
-def test_collection_is_even_until_the_model_is_old_enough(age, even):
+def test_collection_is_even_at_first(age, even):
     setup = setup_of(toys.Bandit, {"policy.random_env_steps": 100})
     policy = setup.build_policy()
-    policy.models[0].grow_older(age)
     with torch.no_grad():
         policy.models[0].policy.layers()[-1][1].copy_(torch.tensor([10.0, -10.0]))
-    actions = np.concatenate([part.action[part.acted] for part in collect(setup, 10, policy)])
+    parts = collect(setup, 10, policy, build_learner(setup.config, policy).exploration(age))
+    actions = np.concatenate([part.action[part.acted] for part in parts])
     if even:
         assert np.quantile(actions, [0.25, 0.5, 0.75]) == pytest.approx([-0.5, 0, 0.5], abs=0.15)
     else:
@@ -149,8 +127,9 @@ def test_the_noise_in_a_coin_toss_is_measured(tmp_path):
 
 @pytest.mark.parametrize("actions", [spaces.Discrete(4), toys.box(1)])
 def test_noise_softens_discrete_targets_alone(actions):
-    setup = setup_of(lambda: toys.OneShot(toys.box(1), actions), {"policy.prior_weight": 0})
+    setup = setup_of(lambda: toys.OneShot(toys.box(1), actions))
     policy = stirred(setup.build_policy())
+    policy.models[0].policy.flat.data.zero_()
     inputs = Inputs(np.ones((1, 1, 1), "f"), np.zeros((1, 0), "f"), np.zeros(1, int))
 
     def target(noise):

@@ -10,39 +10,28 @@ from hypothesis import strategies as st
 from lzero_ma.algorithms.build import build_learner
 from lzero_ma.algorithms.efficientzero.targets import Estimator, make_targets, value_prefixes
 from lzero_ma.replay.buffer import Positions
-from lzero_ma.replay.views import AgentView
+from lzero_ma.replay.views import AgentView, MoveView
 from tests import toys
 from tests.helpers import collect, setup_of
 
-# The latent state is the time; its value is 100 times that, and a rollout's 1000 times.
-ESTIMATOR = Estimator(
-    lambda inputs: inputs.observation[:, -1],
-    lambda latent: 100 * latent[:, 0],
-    lambda latent, seat, legal: 1000 * latent[:, 0],
-    discount=0.5,
-)
+# The latent state is the time, and its value is 100 times that.
+ESTIMATOR = Estimator(lambda inputs: inputs.observation[:, -1], lambda latent, _: 100 * latent, 0.5)
 BASE = {"env.collector_env_num": 1, "policy.td_steps": 2}
-BASE |= {
-    "policy.num_unroll_steps": 3,
-    "policy.value_target": "mixed",
-    "policy.game_segment_length": 2,
-}
+BASE |= {"policy.num_unroll_steps": 3, "policy.game_segment_length": 2}
 
 
 def filled(env, options, rounds):
     setup = setup_of(env, BASE | options)
     buffer = build_learner(setup.config, setup.build_policy()).buffer
     for segment in collect(setup, rounds):
-        buffer.add(segment, 0, target=0)
+        buffer.add(segment, target=0)
     return buffer, setup.config.policy
 
 
-def targets_at(buffer, config, rows, seat=0, age=0):
-    start = Positions(np.array(rows), np.full(len(rows), seat))
-    random = np.random.default_rng(0)
-    return make_targets(
-        AgentView(buffer, buffer.groups[0]), start, ESTIMATOR, config, age, 0, random
-    )
+def targets_at(buffer, config, rows, seat=0):
+    start, random = Positions(np.array(rows), np.full(len(rows), seat)), np.random.default_rng(0)
+    targets = make_targets(AgentView(buffer, buffer.groups[0]), start, ESTIMATOR, config, 0, random)
+    return targets._replace(reward=targets.reward[..., 0], value=targets.value[..., 0])
 
 
 def test_across_segment_borders():
@@ -74,28 +63,34 @@ def test_an_unfinished_episode_bootstraps_from_its_newest_row():
     assert targets.value[:2, 0].tolist() == [3 + 150, 300]
 
 
-def test_an_old_position_gets_a_rollout():
-    buffer, config = filled(partial(toys.Clock, 4, True), {"policy.fresh_env_steps": 10}, 5)
-    assert targets_at(buffer, config, [2], age=11).value[:3, 0].tolist() == [2000, 3000, 0]
+def test_without_real_rewards_each_position_gets_its_own_estimate():
+    buffer, config = filled(partial(toys.Clock, 4, True), {"policy.td_steps": 0}, 5)
+    assert targets_at(buffer, config, [2]).value[:3, 0].tolist() == [200, 300, 0]
 
 
-def test_in_the_opening_a_new_position_gets_a_rollout_too():
-    buffer, config = filled(partial(toys.Clock, 20), {}, 5)
-    start, estimator = Positions(np.array([2]), np.array([0])), ESTIMATOR._replace(in_opening=True)
-    targets = make_targets(
-        AgentView(buffer, buffer.groups[0]), start, estimator, config, 0, 0, None
-    )
-    assert targets.value[:, 0].tolist() == [2000, 3000, 4000, 5000]
+def test_a_game_is_followed_move_by_move_with_every_seats_rewards():
+    class Lone(toys.Nim):
+        def first_stones(self, seed):
+            return 1
 
+    class Long(Lone):
+        def first_stones(self, seed):
+            return 8
 
-@pytest.mark.parametrize(
-    ("age", "value"), [(0, 1 + 1 + 0.75 + 37.5), (10, 1 + 1 + 50), (500, 1 + 50)]
-)
-def test_age_shortens_the_n_step_return(age, value):
-    options = {"policy.value_target": "n_step", "policy.td_steps": 3, "policy.fresh_env_steps": 10}
-    assert (
-        targets_at(*filled(partial(toys.Clock, 20), options, 5), [0], age=age).value[0, 0] == value
-    )
+    estimator = Estimator(ESTIMATOR.latent, lambda latent, _: np.zeros((len(latent), 3)), 0.5)
+    for env in (Lone, Long):
+        buffer, config = filled(partial(env, 3), {"policy.num_unroll_steps": 8}, 8)
+        start = Positions(np.zeros(1, int), np.zeros(1, int))
+        view, random = MoveView(buffer, buffer.groups[0]), np.random.default_rng(0)
+        targets = make_targets(view, start, estimator, config, 0, random)
+        moves = targets.reached.sum() - 1
+        stones = np.cumsum(1 + targets.action[:moves, 0, 1])
+        assert stones[-1] >= env().first_stones(0) > [0, *stones][-2]
+        assert targets.mover[: moves - 1, 0].tolist() == [n % 3 for n in range(1, moves)]
+        prizes = [1 if seat == (moves - 1) % 3 else -1 for seat in range(3)]
+        assert targets.reward[:moves, 0].tolist() == [[0, 0, 0]] * (moves - 1) + [prizes]
+        assert targets.value[moves - 1, 0].tolist() == prizes
+        assert targets.continues[:moves, 0].tolist() == [True] * (moves - 1) + [False]
 
 
 def test_each_sample_resets_its_value_prefix_from_its_own_start():
@@ -114,7 +109,7 @@ def test_each_sample_resets_its_value_prefix_from_its_own_start():
     terminates=st.booleans(),
     envs=st.integers(1, 3),
     segment=st.integers(1, 7),
-    td_steps=st.integers(1, 5),
+    td_steps=st.integers(0, 5),
     history=st.integers(1, 3),
 )
 def test_every_drawn_position_after_the_ring_has_wrapped(

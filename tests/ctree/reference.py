@@ -3,6 +3,8 @@
 import itertools
 import math
 from dataclasses import dataclass, field
+from functools import reduce
+from statistics import NormalDist
 
 import numpy as np
 
@@ -27,6 +29,8 @@ class Settings:
     simulations: int = 16
     temperature: float = 0
     min_value_range: float = 0
+    seats: int = 1
+    optimism: float = 0
     spread: float = 1
     jitter: float = 0
     sharpness: float = 5
@@ -47,7 +51,6 @@ class Settings:
 class Stream:
     def __init__(self, seed, node, purpose):
         self.state = mix((mix(seed) + (node << 32) + purpose) & MASK)
-        self.spare = []
 
     def uniform(self):
         self.state = (self.state + 0x9E3779B97F4A7C15) & MASK
@@ -77,7 +80,12 @@ def softmax(logits):
 
 
 def squash(raw):
-    return np.tanh(raw) / np.tanh(LIMIT)
+    """By Lambert's continued fraction for tanh, as the core has it."""
+
+    def tanh(x):
+        return x / reduce(lambda rest, odd: odd + x * x / rest, (11, 9, 7, 5, 3, 1), 13)
+
+    return tanh(raw) / tanh(LIMIT)
 
 
 @dataclass
@@ -95,9 +103,11 @@ class Node:
     parent: "Node | None"
     state: np.ndarray
     policy: np.ndarray
-    reward: float = 0.0
+    mover: int
+    reward: np.ndarray = 0.0  # for each seat, as are the returns and the value
     discount: float = 1.0
     returns: list = field(default_factory=list)
+    value: np.ndarray = 0.0
     edges: list | None = None
 
     @property
@@ -105,8 +115,16 @@ class Node:
         return self.parent.weight * self.parent.discount if self.parent else 1
 
     @property
+    def qs(self):
+        return self.reward + self.discount * self.value
+
+    @property
     def q(self):
-        return self.reward + self.discount * np.mean(self.returns)
+        return self.qs[self.parent.mover]
+
+    @property
+    def own_returns(self):
+        return [one[self.mover] for one in self.returns]
 
 
 class Tree:
@@ -115,9 +133,9 @@ class Tree:
         self.own, self.present, self.legal = slot, present, legal & present
         ends = np.cumsum([0, *(slot.width for slot in slots)])
         self.spans = [slice(a, b) for a, b in itertools.pairwise(ends)]
-        value, policy = model.predict(state)
-        self.root = Node(0, None, state, policy, returns=[float(value)])
-        self.nodes, self.seen = [self.root], [float(value)]
+        value, policy, mover = model.predict(state)
+        self.root = Node(0, None, state, policy, mover, returns=[value.astype(float)])
+        self.nodes, self.seen = [self.root], [value.astype(float)]
         self.root.edges = self.edges_of(self.root)
         self.weights, self.chosen = self.halve() if settings.halving else self.run_puct()
 
@@ -202,25 +220,33 @@ class Tree:
 
     def expand(self, node, edge):
         state, reward, discount = self.model.step(node.state, self.joint_action(node, edge))
-        value, policy = self.model.predict(state)
+        value, policy, mover = self.model.predict(state)
         leaf = edge.child = Node(
-            len(self.nodes), node, state, policy, float(reward), float(discount)
+            len(self.nodes), node, state, policy, mover, reward.astype(float), float(discount)
         )
         self.nodes.append(leaf)
-        outcome = float(value)
+        outcome = value.astype(float)
         while leaf is not None:
             leaf.returns.append(outcome)
+            leaf.value = np.mean(leaf.returns, 0)
+            if children := [edge.child for edge in leaf.edges or () if edge.child]:
+                best = max(children, key=lambda child: child.q)
+                leaf.value += self.s.optimism * (best.qs - leaf.value)
             if leaf.weight >= 0.1:
-                self.seen.append(leaf.q)
+                self.seen.append(leaf.qs)
             outcome, leaf = leaf.reward + leaf.discount * outcome, leaf.parent
+
+    def sharpness(self, node):
+        return self.s.sharpness * (1 + (len(node.returns) - 1) / 50)
 
     def normalised(self, value, among):
         return (value - min(among)) / max(np.ptp(among), self.s.min_value_range, 1e-12)
 
     def edge_value(self, node, edge):
-        returns = node.returns if self.s.halving else node.returns[1:] or node.returns
+        returns, seen = node.own_returns, [one[node.mover] for one in self.seen]
+        returns = returns if self.s.halving else returns[1:] or returns
         value = edge.child.q if edge.child else np.mean(returns)
-        return self.normalised(np.clip(value, min(self.seen), max(self.seen)), self.seen)
+        return self.normalised(np.clip(value, min(seen), max(seen)), seen)
 
     def puct(self, node):
         visits, s = len(node.returns), self.s
@@ -237,7 +263,7 @@ class Tree:
             self.expand(*self.descend(self.puct(self.root), self.puct))
         tried = [edge for edge in self.root.edges if edge.child]
         weights = np.array([visits_of(edge) for edge in tried]) / self.s.simulations
-        self.value = np.mean(self.root.returns)
+        self.value = np.mean(self.root.own_returns)
         if self.s.temperature == 0:
             return weights, max(tried, key=lambda edge: (visits_of(edge), edge.child.q))
         return weights, tried[
@@ -246,7 +272,7 @@ class Tree:
 
     def improved(self, node):
         logits = [
-            math.log(e.prior) + self.s.sharpness * self.edge_value(node, e) for e in node.edges
+            math.log(e.prior) + self.sharpness(node) * self.edge_value(node, e) for e in node.edges
         ]
         lag = softmax(logits) - np.array([visits_of(e) for e in node.edges]) / len(node.returns)
         return node.edges[int(lag.argmax())]
@@ -266,11 +292,25 @@ class Tree:
                 fresh = np.array([edges[k].child.q for k in alive])
                 q += np.mean(fresh - q[alive])
                 q[alive] = fresh
-                score = np.array([e.log_prior for e in edges]) + s.sharpness * self.normalised(q, q)
+                sharpness, prior = (
+                    self.sharpness(edges[alive[0]].child),
+                    np.array([e.log_prior for e in edges]),
+                )
+                doubt = s.min_value_range / max(np.ptp(q), s.min_value_range, 1e-12)
+                doubt = doubt if len(self.slots[self.own].factors) > 1 else 1
+                prior = prior.clip(prior.max() - sharpness * doubt) if doubt < 1 else prior
+                score = prior + sharpness * self.normalised(q, q)
                 alive.sort(key=lambda k: (-score[k] - s.temperature * edges[k].noise, k))
             alive = alive[: max(2, math.ceil(len(alive) / 2))]
-        self.value = softmax(score) @ q
-        return softmax(score), edges[alive[0]]
+        weights = (1 + doubt) / 2 * softmax(score)
+        weights[score.argmax()] += (1 - doubt) / 2
+        self.value = weights @ q
+        return weights, edges[alive[0]]
+
+    def values(self):
+        values = self.weights @ [edge.child.qs for edge in self.root.edges if edge.child]
+        values[self.root.mover] = self.value
+        return values
 
     def action(self):
         if self.s.halving and not (self.s.temperature or self.slots[self.own].factors):

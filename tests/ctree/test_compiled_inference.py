@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("kernels")
 PREFIX = {"policy.model.value_prefix": True, "policy.lstm_horizon_len": 3}
 
 
-@pytest.fixture(params=[toys.Drift, toys.TwoOfAHundred, toys.OddCouple, toys.Rowers])
+@pytest.fixture(params=[toys.Drift, toys.TwoOfAHundred, toys.OddCouple, toys.Rowers, toys.Nim])
 def env(request):
     return request.param
 
@@ -27,20 +27,22 @@ def model(request, env):
 def roots_of(model, count=70):
     random, group = np.random.default_rng(0), model.group
     seat = random.choice(group.members, count)
-    roots = Roots(group.own_slot[seat], group.present[seat], group.present[seat], np.arange(count))
+    present, mover = group.present[seat], seat % model.seats
+    roots = Roots(group.own_slot[seat], present, present, np.arange(count), mover)
     return random.normal(size=(count, model.latent_size)).astype(np.float32), roots
 
 
-def test_recurrent_inference_equals_torch_across_prefix_resets(model):
+@pytest.mark.parametrize("cautious", [False, True])
+def test_recurrent_inference_equals_torch_across_prefix_resets(model, cautious):
     state = model.initial_inference(torch.from_numpy(roots_of(model)[0])).state
-    network, generator = model.compiled(), torch.Generator().manual_seed(0)
+    network, generator = model.compiled(cautious), torch.Generator().manual_seed(0)
+    infer = model.double().cautious_inference if cautious else model.double().recurrent_inference
     for _ in range(7):
         action = torch.rand(len(state), model.group.width, generator=generator)
         compiled = network.recurrent_inference(state.numpy(), action.numpy())
-        reward, discount, (state, value, policy) = model.double().recurrent_inference(
-            state.double(), action.double()
-        )
-        for ours, exact in zip(compiled, (state, reward, discount, value, policy), strict=True):
+        reward, discount, (state, value, policy), mover = infer(state.double(), action.double())
+        expected = state, reward, discount, value, policy, 0 if mover is None else mover
+        for ours, exact in zip(compiled, expected, strict=True):
             np.testing.assert_allclose(ours, exact, atol=1e-4)
 
 
@@ -54,7 +56,7 @@ def test_the_unrolled_prefix_equals_the_sum_of_searched_rewards():
     prefixes = model.reward_support.mean(model.unroll(features, actions).reward)
     state, total = model.initial_inference(model.represent(features)).state, 0
     for step, action in enumerate(actions):
-        reward, _, (state, _, _) = model.recurrent_inference(state, action)
+        reward, _, (state, _, _), _ = model.recurrent_inference(state, action)
         total = reward + (total if step % 3 else 0)
         torch.testing.assert_close(total, prefixes[step], atol=1e-5, rtol=0)
 
@@ -62,9 +64,8 @@ def test_the_unrolled_prefix_equals_the_sum_of_searched_rewards():
 @pytest.mark.parametrize("halving", [True, False])
 def test_the_compiled_search_equals_the_callback_path(model, halving):
     latent, roots = roots_of(model)
-    search = TreeSearch(
-        model.group.slots, Settings(halving, temperature=1, root_noise_weight=0.25).compiled()
-    )
+    plan = Settings(halving, temperature=1, root_noise_weight=0.25, seats=model.seats)
+    search = TreeSearch(model.group.slots, plan.compiled())
     compiled = search.run_compiled(model.compiled(), latent, roots)
     root = model.initial_inference(torch.from_numpy(latent))
     called = search.run(root, model.recurrent_inference, roots)
@@ -76,7 +77,7 @@ def test_the_compiled_search_equals_the_callback_path(model, halving):
 @pytest.mark.parametrize("halving", [True, False])
 def test_results_depend_neither_on_threads_nor_on_the_batch(model, halving):
     latent, roots = roots_of(model, 200)
-    plan, slots = Settings(halving, temperature=1).compiled(), model.group.slots
+    plan, slots = Settings(halving, temperature=1, seats=model.seats).compiled(), model.group.slots
     one, three = (
         TreeSearch(slots, plan, n).run_compiled(model.compiled(), latent, roots) for n in (1, 3)
     )
@@ -105,6 +106,6 @@ def test_the_callback_path_takes_large_batches_in_turns(monkeypatch):
 def test_a_nan_in_the_weights_raises(model):
     model.value.flat[-1] = torch.nan
     with pytest.raises(ValueError, match="NaN"):
-        TreeSearch(model.group.slots, Settings().compiled(), 2).run_compiled(
+        TreeSearch(model.group.slots, Settings(seats=model.seats).compiled(), 2).run_compiled(
             model.compiled(), *roots_of(model)
         )

@@ -8,40 +8,46 @@ from hypothesis import strategies as st
 
 from lzero_ma.ctree import Forest
 from lzero_ma.envs.actions import Slot
-from tests.ctree.reference import Settings, Tree, softmax
+from tests.ctree.reference import Settings, Tree, softmax, squash
 
 
 class WavyModel:
     """Smooth and arbitrary. It takes one row at a time, so a batch cannot change its results."""
 
-    def __init__(self, width, seed):
-        random = np.random.default_rng(seed)
-        self.mixing, self.heads = (
-            random.normal(size=(4 + width, 6)),
-            random.normal(size=(4, 1 + 2 * width)),
-        )
+    def __init__(self, width, seats, seed):
+        random, self.seats = np.random.default_rng(seed), seats
+        self.mixing = random.normal(size=(4 + width, 5 + seats))
+        self.heads = random.normal(size=(4, 2 * seats + 2 * width))
 
     def step(self, state, action):
         mixed = np.concatenate([state, action]) @ self.mixing
-        return np.sin(mixed[:4]), np.float32(mixed[4]), np.float32(0.6 + 0.4 * np.cos(mixed[5]))
+        return np.sin(mixed[:4]), np.float32(mixed[5:]), np.float32(0.6 + 0.4 * np.cos(mixed[4]))
 
     def predict(self, state):
-        outputs = (state @ self.heads).astype(np.float32)
-        location, spread = outputs[1:].reshape(2, -1)
-        return outputs[0], np.stack([0.3 * location, 0.3 + 0.2 * np.sin(spread)])
+        value, claims, policy = np.split(
+            np.float32(state @ self.heads), [self.seats, 2 * self.seats]
+        )
+        location, spread = policy.reshape(2, -1)
+        return value, np.stack([0.3 * location, 0.3 + 0.2 * np.sin(spread)]), claims.argmax()
 
 
 def search(slots, plan, model, states, slot, present, legal, seeds):
+    def stacked(outputs):
+        return [
+            np.array(x).squeeze(1) if np.shape(x[0]) == (1,) else np.array(x)
+            for x in zip(*outputs, strict=True)
+        ]
+
     forest, nodes = Forest(slots, *plan.compiled(), len(seeds)), plan.simulations + 1
-    values, policies = zip(*map(model.predict, states), strict=True)
-    forest.reset(np.array(policies), np.array(values), slot, present, legal, seeds)
+    values, policies, movers = stacked(map(model.predict, states))
+    forest.reset(policies, values, slot, present, legal, seeds, movers)
     known = {root * nodes: state for root, state in enumerate(states)}
     while len((wave := forest.next_wave())[0]):
         outputs = []
         for parent, leaf, action in zip(*wave, strict=True):
             known[leaf], reward, discount = model.step(known[parent], action)
             outputs.append((reward, discount, *model.predict(known[leaf])))
-        forest.backup(*map(np.array, zip(*outputs, strict=True)))
+        forest.backup(*stacked(outputs))
     return forest
 
 
@@ -52,11 +58,13 @@ def cases(draw):
         candidates=draw(st.integers(1, 9)),
         simulations=draw(st.integers(1, 30)),
         temperature=draw(st.sampled_from([0, 0.5, 1])),
-        min_value_range=draw(st.sampled_from([0, 2])),
+        min_value_range=draw(st.sampled_from([0, 0.2, 2])),
         root_noise_weight=draw(st.sampled_from([0, 0.25])),
         sharpness=draw(st.sampled_from([2, 5])),
         prior_weight=draw(st.sampled_from([0.7, 1])),
         jitter=draw(st.sampled_from([0, 0.3])),
+        seats=draw(st.integers(1, 3)),
+        optimism=draw(st.sampled_from([0, 0.5])),
     )
     # The reference draws several factors at once only without noise; a test below covers noise.
     factors = st.lists(
@@ -75,7 +83,7 @@ def cases(draw):
     return (
         slots,
         plan,
-        WavyModel(width, seed),
+        WavyModel(width, plan.seats, seed),
         (*roots, random.integers(2**64, size=3, dtype=np.uint64)),
     )
 
@@ -89,13 +97,17 @@ def test_equals_the_reference_node_for_node(case):
     for root, arguments in enumerate(zip(*roots, strict=True)):
         tree, slot = Tree(slots, plan, model, *arguments), slots[arguments[1]]
         expected = [
-            (node.parent.number if node.parent else -1, len(node.returns), np.mean(node.returns))
+            (
+                node.parent.number if node.parent else -1,
+                len(node.returns),
+                np.mean(node.own_returns),
+            )
             for node in tree.nodes
         ]
         np.testing.assert_allclose(forest.describe(root)[:, :3], expected, rtol=1e-4, atol=1e-4)
         np.testing.assert_allclose(action[root, : slot.dimensions], tree.action(), atol=1e-5)
         np.testing.assert_allclose(target[root, :, : slot.width], tree.target(), atol=1e-3)
-        assert value[root] == pytest.approx(tree.value, rel=1e-4, abs=1e-4)
+        assert np.ravel(value[root]) == pytest.approx(tree.values(), rel=1e-4, abs=1e-4)
 
 
 @given(cases())
@@ -113,6 +125,46 @@ def started(slots, plan, policy, legal=None):
     legal = everything if legal is None else legal
     forest.reset(policy, np.zeros(count), np.zeros(count), everything, legal, np.arange(count))
     return forest
+
+
+class Nim:
+    """Take one or two stones; whoever takes the last wins. It knows the rules, and no values."""
+
+    def step(self, state, action):
+        stones, mover = state[0] - 1 - action[1], state[1]
+        reward = (stones <= 0) * (1 - 2 * mover) * np.array([1.0, -1.0]) * (state[0] > 0)
+        return np.array([stones, 1 - mover]), reward, float(stones > 0)
+
+    def predict(self, state):
+        return np.zeros(2), np.zeros((2, 2)), int(state[1])
+
+
+@pytest.mark.parametrize("halving", [True, False])
+@pytest.mark.parametrize("mover", [0, 1])
+def test_seats_that_take_turns_find_nims_winning_move(halving, mover):
+    states, everything = np.array([[stones, mover] for stones in (2, 4, 5)]), np.ones((3, 2), bool)
+    plan = Settings(halving, candidates=2, simulations=200, seats=2, optimism=0.5)
+    roots = states, np.zeros(3), everything, everything, np.arange(3)
+    action, _, value, _ = search([Slot(2, (2,))], plan, Nim(), *roots).summarise()
+    assert (action[:, 0] + 1).tolist() == [2, 1, 2]  # which leaves a multiple of three
+    assert (value[:, mover] > 0.5).all() and (value[:, 1 - mover] < -0.5).all()
+
+
+@pytest.mark.parametrize(("error", "best"), [(0.1, [0, 0]), (100, [1, 1])])
+def test_a_product_prior_outweighs_only_what_may_be_the_models_error(error, best):
+    payoff = np.array([[11, -30], [-30, 7]])
+    plan = Settings(candidates=4, simulations=4, min_value_range=error)
+    forest = started([Slot(4, (2, 2))], plan, np.array([[[0, 9, 0, 9]] * 2], float))
+    actions = forest.next_wave()[2].astype(int)
+    forest.backup(
+        payoff[actions[:, 1], actions[:, 3]], np.zeros(4), np.zeros(4), np.zeros((4, 2, 4))
+    )
+    assert forest.summarise()[0][0].tolist() == best
+
+
+def test_the_squash_is_a_tanh_that_reaches_the_ends():
+    raw = np.linspace(-2.5, 2.5, 99)
+    np.testing.assert_allclose(squash(raw), np.tanh(raw) / np.tanh(2.5), atol=1e-6)
 
 
 def test_halving_hands_out_waves_of_8_4_2_2():

@@ -7,8 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lzero_ma import ctree
+from lzero_ma.nn.fused import compiled_loss, layer_norm
 from lzero_ma.nn.mlp import Mlp
 from lzero_ma.nn.support import Support
+from tests import toys
+from tests.helpers import setup_of, stirred
 
 pytestmark = pytest.mark.usefixtures("kernels")
 
@@ -45,7 +48,7 @@ def test_two_hot_loss_equals_torch(size, reach, seed):
         [],
     )
     for function in (support.loss, support.loss_in_torch):
-        loss, mean = function(logits, target)
+        loss, mean = function(logits, target, torch.linspace(0, 2, 9))
         results.append([loss, mean / reach, *torch.autograd.grad(loss.sum(), logits)])
     for compiled, plain in zip(*results, strict=True):
         torch.testing.assert_close(compiled, plain, rtol=1e-4, atol=1e-4)
@@ -53,8 +56,40 @@ def test_two_hot_loss_equals_torch(size, reach, seed):
 
 def test_the_two_hot_optimum_has_the_target_as_its_mean():
     bins, target = np.array([-4, -1, 0, 1, 4.0]), np.array([1.75])
-    _, _, gradient = ctree.two_hot_loss(np.zeros((1, 5)), bins, target)
+    _, gradient, _ = ctree.two_hot_loss(np.zeros((1, 5)), bins, target, [1])
     np.testing.assert_allclose(0.2 - gradient[0], [0, 0, 0, 0.75, 0.25], atol=1e-6)
+
+
+@given(st.integers(2, 80), st.integers(0, 99))
+def test_layer_norm_and_its_gradient_equal_torch(size, seed):
+    torch.manual_seed(seed)
+    x, direction = torch.randn(5, size, requires_grad=True), torch.randn(5, size)
+    ours, theirs = layer_norm(x), torch.nn.functional.layer_norm(x, [size])
+    torch.testing.assert_close(ours, theirs, rtol=1e-3, atol=1e-4)
+    gradients = (torch.autograd.grad(y, x, direction) for y in (ours, theirs))
+    torch.testing.assert_close(*gradients, rtol=1e-2, atol=1e-3)
+
+
+def test_the_gaussian_loss_and_its_gradient_equal_torchs_normal():
+    torch.manual_seed(0)
+    model = stirred(setup_of(toys.Drift).build_policy()).models[0]
+    latent, (target, weight) = 5 * torch.randn(30, 16, requires_grad=True), torch.rand(2, 30, 2)
+    arguments = target, 0 * target, weight, *model.std_range
+    (ours,) = compiled_loss(ctree.gaussian_loss, model.policy(latent), *arguments)
+    log_prob = torch.distributions.Normal(*model.predict_policy(latent)).log_prob(target)
+    theirs = -(weight * (log_prob + np.log(2 * np.pi) / 2)).sum()
+    torch.testing.assert_close(ours, theirs, rtol=1e-4, atol=1e-4)
+    gradients = (torch.autograd.grad(3 * loss, latent) for loss in (ours, theirs))
+    torch.testing.assert_close(*gradients, rtol=1e-3, atol=1e-3)
+
+
+def test_threads_change_no_bit_of_an_mlps_results():
+    network, x, results = Mlp([70, 256, 256, 9]), torch.randn(500, 70, requires_grad=True), []
+    for threads in (3, 1):
+        ctree.set_threads(threads)
+        y = network(x)
+        results.append([y, *torch.autograd.grad(y.square().sum(), [x, network.flat])])
+    assert all(map(torch.equal, *results))
 
 
 def test_refuses_wrong_shapes():

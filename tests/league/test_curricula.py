@@ -42,13 +42,13 @@ def test_domain_randomisation_is_even():
 
 def test_level_replay_draws_by_its_formula():
     curriculum = curriculum_of(
-        type="level_replay", tasks={"n": [0, 1, 2, 3]}, temperature=0.5, staleness_weight=0.25
+        type="level_replay", tasks={"n": [0, 1, 2, 3]}
     )
     curriculum.learn_from(
         [episode({"n": n}, error=error) for n, error in ((1, 9), (0, 0.5), (1, 0.1), (2, 2))]
     )
-    by_rank, by_staleness = np.array([1 / 4, 1 / 9, 1]), np.array([3, 2, 1]) / 6
-    expected = [*(3 / 4 * (0.75 * by_rank / by_rank.sum() + 0.25 * by_staleness)), 1 / 4]
+    by_rank, by_staleness = np.array([2, 3, 1]) ** (-1 / 0.3), np.array([3, 2, 1]) / 6
+    expected = [*(3 / 4 * (0.7 * by_rank / by_rank.sum() + 0.3 * by_staleness)), 1 / 4]
     assert curriculum.probabilities() == pytest.approx(expected)
     assert np.bincount([task["n"] for task in draws(curriculum)]) / 8000 == pytest.approx(
         expected, abs=0.015
@@ -58,8 +58,7 @@ def test_level_replay_draws_by_its_formula():
 def test_a_stage_rises_on_a_full_window_of_its_own_episodes():
     curriculum = curriculum_of(
         type="staged",
-        tasks={"n": {"low": 9, "high": 1}},
-        stages=3,
+        tasks={"n": [9, 5, 1]},
         metric="episode_length",
         threshold=10,
         window=2,
@@ -106,7 +105,7 @@ def test_mamujoco_varies_mass_and_friction(tmp_path):
         ),
         (
             toys.Steady,
-            {"type": "staged", "tasks": {"length": [1, 2]}, "stages": 3, "threshold": 1},
+            {"type": "staged", "tasks": {"length": [1, 2], "prize": [1, 2, 3]}, "threshold": 1},
             "every stage",
         ),
         (

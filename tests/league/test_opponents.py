@@ -33,7 +33,7 @@ def drawn(run, count=6000):
 
 
 def test_pfsp_draws_by_its_formula_and_shuffles_seats(tmp_path):
-    options = options_for("pfsp", 10**6, scripted=["noop", "three"], pfsp_exponent=2)
+    options = options_for("pfsp", 10**6, scripted=["noop", "three"])
     with closing(open_run(setup_of(toys.Duel, options), tmp_path)) as run:
         run.env_step = 40
         results = [("noop", 1), ("noop", 1), ("noop", 0), ("three", -1)]

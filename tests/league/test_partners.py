@@ -18,7 +18,7 @@ from tests.helpers import (
     train,
 )
 
-PPO = {"policy.type": "ippo", "policy.learning_rate": 0.01, "policy.ppo.minibatches": 1}
+PPO = {"policy.type": "ippo", "policy.learning_rate": 0.01}
 SEEN = {"one": [0], "two": [0]}
 
 
@@ -116,9 +116,10 @@ def test_members_train_with_every_member_unless_they_are_one_body(
     assert len(met - {LEARNER}) == partners
 
 
-def test_a_population_escapes_a_bad_learning_rate(tmp_path):
-    options = {"policy.type": "ippo", "policy.learning_rate": 2e-6, "policy.ppo.minibatches": 1}
-    population = {"size": 4, "round_env_steps": 160, "mutation": 8, "episodes": 1}
+def test_a_population_escapes_a_bad_learning_rate(tmp_path, monkeypatch):
+    monkeypatch.setattr("lzero_ma.league.population.MUTATION", 8)
+    options = {"policy.type": "ippo", "policy.learning_rate": 2e-6}
+    population = {"size": 4, "round_env_steps": 160}
     train(toys.Bandit, tmp_path / "all", 1920, options | {"population": population})
     alone = []
     for member, own in rows_of(tmp_path / "all", "exploit")[0]["options"].items():
@@ -134,7 +135,7 @@ def test_a_population_escapes_a_bad_learning_rate(tmp_path):
         (toys.Drift, POPULATION | {"population.cross_play": True}, "several agents"),
         (
             toys.Drift,
-            POPULATION | {"population.mutate": ["policy.ppo.clip"]},
+            POPULATION | {"population.mutate": ["policy.ppo.epochs"]},
             "can name policy.learning_rate",
         ),
         (toys.Drift, POPULATION | {"policy.learning_rate": 0}, "must not start at 0"),

@@ -12,9 +12,10 @@ from tests import toys
 from tests.algorithms.test_learning import PUBLISHED, Spot
 from tests.helpers import EAGER, ROOT, assert_same_run, rows_of, setup_of, train
 
-FEW_UPDATES = [{"policy.replay_ratio": 0.05}, {"policy.ppo.epochs": 1, "policy.ppo.minibatches": 1}]
+FEW_UPDATES = [{"policy.replay_ratio": 0.05}, {"policy.ppo.epochs": 1}]
 CASES = [
-    (toys.Rowers, {"policy.fresh_env_steps": 60}),
+    (toys.Rowers, {"policy.planning": "joint"}),
+    (toys.Nim, {"policy.model.memory": True}),
     (toys.OddCouple, PUBLISHED),
     (Spot, {}),
     (toys.Rowers, {"policy.type": "mappo", "policy.ppo.lstm": True}),

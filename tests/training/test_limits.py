@@ -51,8 +51,8 @@ def container(monkeypatch):
 )
 def test_workers_and_threads_follow_the_container(container, cores, gigabytes, expected):
     container(cores, gigabytes)
-    workers = prepare(toys.Drift).config.workers
-    assert (workers.count, workers.update_threads) == expected
+    setup = prepare(toys.Drift)
+    assert (setup.config.workers.count, setup.update_threads) == expected
 
 
 def test_slurms_grant_counts_where_nothing_enforces_it(container, monkeypatch):

@@ -195,8 +195,9 @@ def test_an_unreachable_cluster_and_a_missing_package(tmp_path, monkeypatch):
         train(toys.Drift, tmp_path, 40, options)
 
 
-def test_a_task_reserves_what_its_run_uses():
-    setup = setup_of(toys.Drift, {"workers.count": 2, "workers.update_threads": 3})
+def test_a_task_reserves_what_its_run_uses(monkeypatch):
+    monkeypatch.setattr("lzero_ma.limits.cores", lambda: 5)
+    setup = setup_of(toys.Drift, {"workers.count": 2})
     on_gpu = replace(setup, config=replace(setup.config, device="cuda"))
     needs = ray_backend._reservation(on_gpu)
     assert needs == {"num_cpus": 5, "num_gpus": 1, "memory": setup.memory_bytes}

@@ -56,11 +56,14 @@ class Algorithm(base.Algorithm):
             "policy.model.frame_stack_num": 3 if hidden else 1,
             "policy.model.max_std": max(2 * least_std, JOINT_NOISE / (joints or 1)),
             "policy.planning": planning,
-            "policy.policy_lr_scale": 1.0 if spec.any_discrete else 0.2,
+            "policy.policy_entropy_weight": 0.0,
             "policy.model.num_of_sampled_actions": candidates,
             "policy.num_simulations": 2 * candidates,
-            "policy.random_env_steps": 0 if spec.any_discrete or policy.model_path else 5000,
-            "policy.random_action_share": 0.05 if spec.any_discrete else 0.0,
+            "policy.random_env_steps": 0
+            if policy.model_path
+            else 1000
+            if spec.any_discrete
+            else 10_000,
             "policy.reanalyze_ratio": 1 / max(len(group.slots) for group in groups),
             "policy.replay_buffer_size": max(least, 100, fitting),
         }

@@ -8,10 +8,14 @@ from lzero_ma import ctree
 from lzero_ma.config import policy as common
 from lzero_ma.config.option import Condition, group, option
 
-RULES = ctree.search_rules()
-HALVING: Condition = {"policy.search_rule": ("halving",)}
+# The rules' settings are options, but for these, which stay at their defaults.
+_FIXED = ("prior_weight", "root_noise_weight", "root_dirichlet_alpha", "pb_c_base")
+RULES = {
+    rule: [setting for setting in settings if setting[0] not in _FIXED]
+    for rule, settings in ctree.search_rules().items()
+}
+FIRST_DISCOUNT, LAST_DISCOUNT, DISCOUNT_ENV_STEPS = 0.98, 0.997, 150_000
 PREFIX: Condition = {"policy.model.value_prefix": (True,)}
-PRIORITY: Condition = {"policy.use_priority": (True,)}
 
 
 @dataclass(frozen=True)
@@ -61,13 +65,6 @@ class PlannerConfig(common.PolicyConfig):
     train_with_state: bool = option(
         False, "Under `env.observe=local`, let training, and not acting, see the global state."
     )
-    policy_lr_scale: float = option(
-        None,
-        "The policy network's share of that step. None: 0.2 if all actions are continuous, "
-        "otherwise 1.",
-        1e-4,
-        100,
-    )
 
     # Search
     search_rule: str = option(
@@ -85,15 +82,6 @@ class PlannerConfig(common.PolicyConfig):
     temperature: float = option(
         1.0, "Randomness of the choice among candidates while collecting.", 0, 100
     )
-    value_noise_weight: float = option(
-        1.0,
-        "Discrete candidates' values count as spread over at least this many times the model's "
-        "error, so that noise alone does not sharpen the policy.",
-        0,
-        1000,
-        when=HALVING,
-        search=True,
-    )
 
     # Replay and targets
     replay_buffer_size: int = option(
@@ -104,17 +92,10 @@ class PlannerConfig(common.PolicyConfig):
     )
     random_env_steps: int = option(
         None,
-        "Env steps that are collected with random actions. None: 10,000 if all actions are "
-        "continuous, otherwise 0.",
+        "The first env steps, which are collected with random actions. 0 also turns off later "
+        "random play. None: 10,000, but 1,000 with discrete actions, and 0 from `model_path`.",
         0,
         10**12,
-    )
-    random_action_share: float = option(
-        None,
-        "Share of later decisions that are collected at random, so that the model goes on "
-        "learning what every action does. None: 0 if all actions are continuous, otherwise 0.05.",
-        0,
-        1,
     )
     train_start_after_envsteps: int = option(
         1000, "Env steps collected before the first update.", 0, 10**12
@@ -129,31 +110,30 @@ class PlannerConfig(common.PolicyConfig):
         1,
     )
     num_unroll_steps: int = option(2, "Dynamics steps that an update unrolls.", 1, 100)
-    td_steps: int = option(0, "Real rewards at the start of a value target.", 0, 1000)
-    rollout_steps: int = option(3, "Steps of the model under today's policy after them.", 0, 100)
+    td_steps: int = option(
+        0,
+        "Real rewards in a value target. 0: three steps of the model under today's policy.",
+        0,
+        1000,
+    )
     target_update_theta: float = option(
         0.05, "Step of the averaged model, which acts and gives targets.", 1e-4, 1
     )
     lstm_horizon_len: int = option(5, "Steps before a value prefix resets.", 1, 100, when=PREFIX)
-    use_priority: bool = option(False, "Replay by the size of the value error.")
-    priority_prob_alpha: float = option(0.6, "Exponent of the priorities.", 0, 1, when=PRIORITY)
-    priority_prob_beta: float = option(
-        1.0,
-        "Exponent of their correction. 1 removes the bias that they give to random outcomes.",
-        0,
-        1,
-        when=PRIORITY,
-    )
+    use_priority: bool = option(False, "Replay by value error, with importance weights.")
 
     # Losses
     consistency: str = option(
         "mse", "How a predicted latent state is held to the real one.", choices=("mse", "simsiam")
     )
-    reward_loss_weight: float = option(1.0, "Weight of the reward loss.", 0, 1000)
-    termination_loss_weight: float = option(2.0, "Weight of the ending loss.", 0, 1000)
-    policy_loss_weight: float = option(0.25, "Weight of the policy loss.", 0, 1000)
-    policy_entropy_weight: float = option(0.0, "Weight of an entropy bonus.", 0, 1000)
     ssl_loss_weight: float = option(5.0, "Weight of the consistency loss.", 0, 1000)
+
+    def discount_at(self, env_step: int) -> float:
+        """The horizon, 1 / (1 - discount), grows by the same factor in every step."""
+        if self.discount_factor is not None:
+            return self.discount_factor
+        progress = min(1, env_step / DISCOUNT_ENV_STEPS)
+        return 1 - (1 - FIRST_DISCOUNT) ** (1 - progress) * (1 - LAST_DISCOUNT) ** progress
 
     @property
     def reanalysed_count(self) -> int:

@@ -34,7 +34,9 @@ from lzero_ma.seeding import generator, torch_seeded
 log = logging.getLogger("lzero_ma")
 _CHUNK_FLOATS = 2**20  # of features; targets are made for as many batches at once as this allows
 WINDOW = 32  # decisions that a memory's gradient flows back through
-RECENT = 1
+POLICY_LR_SCALE = 0.2  # a continuous policy's share of the step, which keeps the value ahead of it
+RANDOM_EPISODES, RANDOM_HALVING = 0.2, 50_000  # their first share, and the env steps that halve it
+_PRIORITY_EXPONENT = 0.6
 _NOISE_STEP = 0.2  # a round's share in the running mean of the model's error
 
 
@@ -78,10 +80,9 @@ class PlannerLearner(Learner):
         device = policy.models[0].continuous.device
         with torch_seeded(generator(run.seed, "loss heads")):
             self.losses = [Loss(group, self.config).to(device) for group in policy.groups]
+        scale = 1.0 if policy.spec.any_discrete else POLICY_LR_SCALE
         self.optimisers = [
-            Optimiser(
-                [model, loss], self.config, lr_scales={model.policy: self.config.policy_lr_scale}
-            )
+            Optimiser([model, loss], self.config, lr_scales={model.policy: scale})
             for model, loss in zip(self.trained.models, self.losses, strict=True)
         ]
         self._gradients = list(map(Gradients, self.trained.models, self.losses))
@@ -98,6 +99,11 @@ class PlannerLearner(Learner):
     def exploration(self, env_step: int) -> ActMode:
         return ActMode(explore=True, at_random=env_step < self.config.random_env_steps)
 
+    def random_episode_share(self, env_step: int) -> float:
+        if not self.config.random_env_steps or len(self.policy.spec.teams) > 1:
+            return 0.0
+        return RANDOM_EPISODES / (1 + env_step / RANDOM_HALVING)
+
     def tasks(self, env_step: int) -> list[Reanalysis]:
         config, buffer = self.config, self.buffer
         self._drawn, self._asked = {}, None
@@ -110,9 +116,6 @@ class PlannerLearner(Learner):
             if not buffer.can_sample(number):
                 continue
             start, weight = buffer.sample(number, random.random((updates, config.batch_size)))
-            for _ in range(RECENT - 1):
-                other = buffer.sample(number, random.random((updates, config.batch_size)))[0]
-                start = Positions(*np.where(other.row > start.row, other, start))
             self._drawn[number] = Draw(*start, weight)
             count = config.reanalysed_count
             chosen = Positions(start.row[:, :count].ravel(), start.seat[:, :count].ravel())
@@ -133,7 +136,9 @@ class PlannerLearner(Learner):
         self._ready, self._drawn, self._asked = self._drawn, {}, None
         config, (segment, target) = self.config, self.for_storage(segment)
         late = self.buffer.add(segment, **segment.extras | {"target": target})
-        self.scale.update(segment, self.shaping_weight, config.discount_factor, late)
+        for model in self.trained.models:  # one that starts from a trained policy keeps its horizon
+            model.discount.clamp_(config.discount_at(env_step), config.discount_at(10**12))
+        self.scale.update(segment, self.shaping_weight, self.trained.discount, late)
         self.trained.observe(segment.observation, segment.state, segment.seen)
         summed = min(config.lstm_horizon_len, config.num_unroll_steps)
         for model, averaged in zip(self.trained.models, self.policy.models, strict=True):
@@ -184,7 +189,7 @@ class PlannerLearner(Learner):
                             "memory", Positions(*np.broadcast_arrays(rows, seat)), states
                         )
                 if config.use_priority:
-                    of_position, of_action = value_errors(batch, fit, model.discount)
+                    of_position, of_action = value_errors(batch, fit, model.step_discount)
                     errors.append((of_position + of_action) / model.value_support.reach)
             if not torch.stack(norms).isfinite().all():
                 agents = ", ".join(self.policy.spec.agents[seat] for seat in model.group.members)
@@ -192,9 +197,12 @@ class PlannerLearner(Learner):
                     f"the loss of {agents} is not finite at env step {env_step:,}; "
                     "a lower policy.learning_rate may help"
                 )
-        model.value_noise.lerp_(value_errors(batch, fit, model.discount)[1].mean(), _NOISE_STEP)
+        missed = value_errors(batch, fit, model.step_discount)[1]
+        model.value_noise.lerp_(
+            missed @ batch.step_weight[0] / batch.step_weight[0].sum(), _NOISE_STEP
+        )
         if errors:
-            weights = (torch.stack(errors).cpu().numpy() + 1e-6) ** config.priority_prob_alpha
+            weights = (torch.stack(errors).cpu().numpy() + 1e-6) ** _PRIORITY_EXPONENT
             self.buffer.set_weights(group, Positions(draw.row, draw.seat), weights)
         return loss.diagnose(model, batch, fit) | {"grad_norm": float(norms[-1]), "lr": rate}
 
@@ -213,12 +221,12 @@ class PlannerLearner(Learner):
             seeds = random.integers(2**63, size=len(latent), dtype=np.uint64)
             return policy.estimate(group, latent, at.seat, buffer.legal(at), seeds)
 
-        estimator = Estimator(partial(policy.latent, group), estimate, model.discount)
+        estimator = Estimator(partial(policy.latent, group), estimate, model.step_discount)
         start = Positions(draw.row, draw.seat).flat()
         targets = make_targets(
             self.views[group], start, estimator, config, self.shaping_weight, random
         )
-        importance = (draw.weight.min(1, keepdims=True) / draw.weight) ** config.priority_prob_beta
+        importance = 1 / draw.weight
         importance /= importance.mean(1, keepdims=True)
         features = model.features(buffer.inputs(start))
         if hidden := model.features.privileged_size:  # half must do with what acting alone has

@@ -20,7 +20,8 @@ from lzero_ma.nn.support import Support
 _RESERVED = ("kind", "env_step", "train_iter", "wall_s", "lr", "grad_norm", "total_loss")
 
 
-SPREAD, POLICY_DEPTH, TWIN_SHARE = 0.0, 100, 1.0
+VALUE_WEIGHT, TERMINATION_WEIGHT, POLICY_WEIGHT = 2.0, 2.0, 0.25  # beside the reward loss
+SPREAD, POLICY_DEPTH, TWIN_SHARE = 2.0, 1, 1.0
 
 
 class Fit(NamedTuple):
@@ -62,7 +63,7 @@ class Loss(nn.Module):
         unroll = model.unroll(features, batch.action)
         latent = unroll.latent.flatten(0, 1)
 
-        weight = config.value_loss_weight * batch.value_weight
+        weight = VALUE_WEIGHT * batch.value_weight
         value_loss, value = _scalar_loss(
             model.value_support, model.value(latent), batch.value, weight
         )
@@ -72,9 +73,8 @@ class Loss(nn.Module):
                 value_loss
                 + _scalar_loss(model.value_support, model.twin(latent), batch.value, weight)[0]
             )
-        weight = config.reward_loss_weight * batch.step_weight
         reward_loss, reward = _scalar_loss(
-            model.reward_support, unroll.reward, batch.reward, weight
+            model.reward_support, unroll.reward, batch.reward, batch.step_weight
         )
         latent_error = self._latent_error(unroll.latent[1:], batch.latent)
         weight = batch.latent_weight * (config.ssl_loss_weight / latent_error.shape[2])
@@ -84,7 +84,7 @@ class Loss(nn.Module):
             "termination": functional.binary_cross_entropy_with_logits(
                 unroll.continuation,
                 batch.continues,
-                config.termination_loss_weight * batch.step_weight,
+                TERMINATION_WEIGHT * batch.step_weight,
                 reduction="sum",
             ),
             "policy": self._policy_loss(model, latent, batch),
@@ -111,7 +111,7 @@ class Loss(nn.Module):
         self, model: SampledEfficientZeroModel, latent: Tensor, batch: Batch
     ) -> Tensor:
         """The negative log-likelihood of the search's result."""
-        weight = self.config.policy_loss_weight * batch.policy_weight
+        weight = POLICY_WEIGHT * batch.policy_weight
         first, second, weight = (
             x[:POLICY_DEPTH].flatten(0, 1)
             for x in (batch.policy_first, batch.policy_second, weight)

@@ -41,6 +41,7 @@ class SampledEfficientZeroModel(nn.Module):
     """
 
     continuous: Tensor
+    discount: Tensor  # that its values are learnt with, for each of an agent's decisions
     value_noise: Tensor  # the mean error in its value of an action
 
     def __init__(self, spec: EnvSpec, group: AgentGroup, config: PlannerConfig) -> None:
@@ -50,7 +51,7 @@ class SampledEfficientZeroModel(nn.Module):
         self.latent_size = latent = sizes.latent_state_dim
         # Where it models turns, it has a reward and a value for each seat, and a step is one move.
         self.seats = seats = spec.agent_count if config.planning == "alternating" else 1
-        self.discount = config.discount_factor ** (1 / seats)
+        self.register_buffer("discount", torch.tensor(config.discount_at(0)))
         self.std_range = sizes.min_std, sizes.max_std
         self._hidden = [sizes.hidden_size] * sizes.hidden_layers
         continuous = np.array([not slot.factors for slot in group.slots])[group.entry_slot]
@@ -81,6 +82,10 @@ class SampledEfficientZeroModel(nn.Module):
             getattr(type(self), name) is getattr(SampledEfficientZeroModel, name)
             for name in ("advance", "predict_policy", "initial_inference", "recurrent_inference")
         )
+
+    @property
+    def step_discount(self) -> float:
+        return float(self.discount) ** (1 / self.seats)
 
     def build_representation(self, inputs: int, outputs: int) -> nn.Module:
         """Normalised observations -> the latent state."""
@@ -177,7 +182,7 @@ class SampledEfficientZeroModel(nn.Module):
         else:
             reward, memory = self.value_prefix.step(state, memory, self.reward_support)
             state = torch.cat([state, memory], 1)
-        discount = self.discount * torch.sigmoid(continuation[:, 0])
+        discount = self.step_discount * torch.sigmoid(continuation[:, 0])
         next_seat = mover.argmax(1).float() if self.seats > 1 else None
         return Transition(reward, discount, self._predict(state), next_seat)
 
@@ -218,7 +223,7 @@ class SampledEfficientZeroModel(nn.Module):
             policy=policy.packed(),
             value_bins=self.value_support.bins.tolist(),
             reward_bins=self.reward_support.bins.tolist(),
-            discount=self.discount,
+            discount=self.step_discount,
             min_std=self.std_range[0],
             max_std=self.std_range[1],
             seats=self.seats,

@@ -11,7 +11,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lzero_ma.algorithms.base import ActionScore, Policy, TreeNode
-from lzero_ma.algorithms.efficientzero import exploration
 from lzero_ma.algorithms.efficientzero import search_settings as settings
 from lzero_ma.algorithms.efficientzero.config import PlannerConfig
 from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
@@ -23,7 +22,11 @@ from lzero_ma.nn.factors import IMPOSSIBLE, Factors, likeliest
 from lzero_ma.nn.features import Inputs
 from lzero_ma.nn.groups import AgentGroup
 from lzero_ma.search.tree_search import Roots, SearchResult, SearchSettings, TreeSearch
+from lzero_ma.seeding import mix
 
+RANDOM_ACTIONS = 0.05  # of discrete decisions, so that the model goes on learning what each does
+NOISE, MIXING = 1.0, 10.0  # the least spread of discrete candidates' values, in the model's errors
+_TOSS = 2**32  # names a random stream beside those that actions are drawn from
 ModelClass = type[SampledEfficientZeroModel]
 
 
@@ -54,6 +57,10 @@ class SampledEfficientZeroPolicy(Policy):
     def _complete(self, model_class: ModelClass) -> ModelClass:
         return model_class
 
+    @property
+    def discount(self) -> float:
+        return float(self.models[0].discount)
+
     def extra_shapes(self) -> dict[str, tuple[int, ...]]:
         memory = {"memory": (self.models[0].latent_size,)} if self._recurrent_size else {}
         return {"target": (2, self.spec.slot_width), "value": (), "gain": (), **memory}
@@ -63,7 +70,6 @@ class SampledEfficientZeroPolicy(Policy):
         temperature = config.temperature if mode.explore else self.temperature(mode)
         plans = not config.collect_with_pure_policy if mode.search is None else mode.search
         if mode.explore:
-            seeds = exploration.held_seeds(view, exploration.HOLDS)
             result = self.search(inputs, view.legal, seeds, settings.exploring(config))
             extras = {"target": result.target, "value": result.value, "gain": result.gain}
         elif plans:
@@ -73,9 +79,10 @@ class SampledEfficientZeroPolicy(Policy):
                 inputs, view.legal, seeds, settings.bare_policy(temperature > 0)
             )
         action = result.action
-        if share := mode.explore * (mode.at_random or config.random_action_share):
-            seeds = exploration.held_seeds(view, exploration.RANDOM_HOLDS)
-            rows = exploration.tossed(seeds, share)
+        if mode.explore and (config.random_env_steps or mode.at_random):
+            share = RANDOM_ACTIONS * self.spec.any_discrete
+            rows = mix(seeds, _TOSS) / 2.0**64 < (mode.at_random or share)
+            rows |= False if view.at_random is None else view.at_random
             action[rows] = self.spec.random_actions(view.seat[rows], view.legal[rows], seeds[rows])
         memory = self._remember(inputs, action)
         extras["memory"] = memory[:, : self.models[0].latent_size]
@@ -174,14 +181,12 @@ class SampledEfficientZeroPolicy(Policy):
         self, group: int, latent: np.ndarray, seat: np.ndarray, legal: np.ndarray, seed: np.ndarray
     ) -> np.ndarray:
         """[N, seats] the value of going on under this policy, as a target takes it."""
-        model, steps = self.models[group], self.config.rollout_steps
-        if steps == 0:
+        model = self.models[group]
+        if self.config.td_steps:
             value = model.predict_value(torch.from_numpy(latent).to(model.continuous.device), True)
             return value.cpu().numpy().reshape(len(seat), -1)
         slots, roots = self._deciding(group, self.roots(group, seat, legal, seed))
-        result = self.search_from(
-            group, slots, latent, roots, settings.rollout(steps), cautious=True
-        )
+        result = self.search_from(group, slots, latent, roots, settings.rollout(), cautious=True)
         return result.value.reshape(len(seat), -1)
 
     def _deciding(self, group: int, roots: Roots) -> tuple[Sequence[Slot], Roots]:
@@ -211,7 +216,9 @@ class SampledEfficientZeroPolicy(Policy):
         values = {**plan.values, "seats": model.seats}
         # Continuous candidates lie close together, so most of their error is common to all.
         if plan.rule == "halving" and self.spec.slots[model.group.members[0]].factors:
-            values["min_value_range"] = self.config.value_noise_weight * float(model.value_noise)
+            # Opponents who move at the same time would exploit a policy that noise has sharpened.
+            opposed = len(self.spec.teams) > 1 and self.spec.api != "turns"
+            values["min_value_range"] = float(model.value_noise) * (MIXING if opposed else NOISE)
         if key not in self._searches or self._searches[key].settings.values != values:
             self._searches[key] = TreeSearch(slots, plan._replace(values=values), self.threads)
         search = self._last_search = self._searches[key]

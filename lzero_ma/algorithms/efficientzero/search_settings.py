@@ -5,7 +5,7 @@ from lzero_ma.search.tree_search import SearchSettings
 
 _PLAYING_SPREAD = 0.5  # when nothing is to be learnt, candidates stay where the model is sure
 OPTIMISM = 0.5  # where the tree chooses for everyone, so that its best edge is what would happen
-ROLLOUT_JITTER = 0.5
+ROLLOUT_STEPS, ROLLOUT_JITTER = 3, 0.5  # and the share of its noise that the policy keeps there
 
 
 def reanalysing(config: PlannerConfig, **changes: float) -> SearchSettings:
@@ -30,8 +30,8 @@ def bare_policy(sampled: bool) -> SearchSettings:
     return SearchSettings("halving", values | {"temperature": sampled, "jitter": sampled})
 
 
-def rollout(steps: int) -> SearchSettings:
+def rollout() -> SearchSettings:
     """One path under the policy. Its value is the mean of the returns cut off at each step."""
     return SearchSettings(
-        "halving", {"candidates": 1, "simulations": steps, "jitter": ROLLOUT_JITTER}
+        "halving", {"candidates": 1, "simulations": ROLLOUT_STEPS, "jitter": ROLLOUT_JITTER}
     )

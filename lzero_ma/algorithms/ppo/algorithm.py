@@ -15,7 +15,7 @@ class Algorithm(base.Algorithm):
         if config.policy.game_segment_length < 2:
             raise InputError("PPO needs a policy.game_segment_length of at least 2")
         # Actions are clipped, so a wider Gaussian earns the bonus at little cost and never narrows.
-        return {"policy.ppo.entropy_weight": 0.01 if spec.any_discrete else 0.0}
+        return {"policy.policy_entropy_weight": 0.01 if spec.any_discrete else 0.0}
 
     def policy(self, config: Any, spec: EnvSpec, model_class: Any) -> PpoPolicy:
         return PpoPolicy(spec, config)

@@ -16,7 +16,8 @@ from lzero_ma.nn.optimiser import Optimiser
 from lzero_ma.replay.segment import GameSegment
 from lzero_ma.seeding import generator
 
-_HUBER_DELTA = 10.0
+_HUBER_DELTA, CLIP, GAE_LAMBDA, MINIBATCHES = 10.0, 0.2, 0.95, 4
+_CHUNK_LENGTH = 10  # steps that an LSTM's gradient flows back through
 
 
 class PpoLearner(Learner):
@@ -42,12 +43,7 @@ class PpoLearner(Learner):
         row, seat, last = segment.late_rewards()
         np.add.at(reward, (last[last >= 0], seat[last >= 0]), reward[row, seat][last >= 0])
         advantage, known = advantages(
-            previous,
-            reward,
-            value,
-            segment.terminated,
-            self.config.discount_factor,
-            self.config.ppo.gae_lambda,
+            previous, reward, value, segment.terminated, self.policy.discount, GAE_LAMBDA
         )
         random, metrics = generator(self.seed, "learn", env_step), defaultdict(list)
         for group, model in enumerate(self.policy.models):
@@ -68,7 +64,7 @@ class PpoLearner(Learner):
             if model.team is not None:
                 model.team.update(0, segment.observation.reshape(len(segment), -1))
         if metrics:
-            self.updates += self.config.ppo.epochs * self.config.ppo.minibatches
+            self.updates += self.config.ppo.epochs * MINIBATCHES
         return {name: float(np.mean(values)) for name, values in metrics.items()}
 
     def _values(self, segment: GameSegment, previous: np.ndarray) -> np.ndarray:
@@ -110,10 +106,10 @@ class PpoLearner(Learner):
         device = inputs.features.device
         old = {name: torch.from_numpy(array).float().to(device) for name, array in arrays.items()}
         stream = at[1] * (segment.env.max() + 1) + segment.env[at[0]]
-        chunks, real = cut_chunks(stream, config.chunk_length if config.lstm else 1)
+        chunks, real = cut_chunks(stream, _CHUNK_LENGTH if config.lstm else 1)
         for _ in range(config.epochs):
             order = random.permutation(chunks.shape[1])
-            for part in np.array_split(order, min(config.minibatches, len(order))):
+            for part in np.array_split(order, min(MINIBATCHES, len(order))):
                 index = torch.from_numpy(chunks[:, part].ravel()).to(device)
                 weight = torch.from_numpy(real[:, part] / real[:, part].sum()).float().to(device)
                 batch = PpoInputs(*(tensor.index_select(0, index) for tensor in inputs))
@@ -129,15 +125,15 @@ class PpoLearner(Learner):
         self, group: int, inputs: PpoInputs, old: dict[str, Tensor], weight: Tensor
     ) -> tuple[list[Tensor], dict[str, Tensor]]:
         """`weight` [T, N] is each decision's share of the minibatch, and 0 on padding."""
-        model, clip = self.policy.models[group], self.config.ppo.clip
+        model = self.policy.models[group]
         memory, first = inputs.memory[: weight.shape[1]], inputs.first.view(weight.shape)
         outputs, remembered, _ = model.act(inputs.features, memory, first)
         log_prob, entropy = self.policy.log_prob(group, outputs, inputs, old["sample"])
         change = (log_prob - old["log_prob"]).clamp(max=20)
         ratio, advantage = change.exp(), old["advantage"]
-        surrogate = torch.minimum(ratio * advantage, ratio.clamp(1 - clip, 1 + clip) * advantage)
+        surrogate = torch.minimum(ratio * advantage, ratio.clamp(1 - CLIP, 1 + CLIP) * advantage)
         value = model.normalised_value(inputs.features, inputs.team, remembered)
-        clipped = old["value"] + (value - old["value"]).clamp(-clip, clip)
+        clipped = old["value"] + (value - old["value"]).clamp(-CLIP, CLIP)
         errors = [
             functional.huber_loss(guess, old["returns"], reduction="none", delta=_HUBER_DELTA)
             for guess in (value, clipped)
@@ -149,12 +145,8 @@ class PpoLearner(Learner):
         }
         each["approximate_kl"] = (ratio - 1 - change).detach()
         means = {name: torch.dot(metric, weight.flatten()) for name, metric in each.items()}
-        bonus = self.config.ppo.entropy_weight * means["policy_entropy"]
-        losses = [
-            means["policy_loss"] - bonus,
-            self.config.value_loss_weight * means["value_loss"],
-        ]
-        return losses, means
+        bonus = self.config.policy_entropy_weight * means["policy_entropy"]
+        return [means["policy_loss"] - bonus, means["value_loss"]], means
 
     def learned_state(self) -> dict[str, Any]:
         optimisers = [optimiser.state_dict() for optimiser in self.optimisers]
@@ -162,7 +154,7 @@ class PpoLearner(Learner):
 
     def inherit(self, state: dict[str, Any]) -> None:
         self.policy.load_weights(state["policy"])
-        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=True):
+        for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=False):
             optimiser.load_state_dict(saved)
 
 

@@ -45,7 +45,7 @@ class ActorCritic(nn.Module):
             self.actor = build_encoder(self.features, [*hidden, group.width], output_scale=0.01)
         self.critic = build_encoder(self.features, [*hidden, 1], extra=team_size + self.lstm_size)
         if not self.slot.factors:
-            initial = math.log(config.ppo.initial_std)
+            initial = math.log(0.5)
             self.log_std = nn.Parameter(torch.full((len(group.members), group.width), initial))
         self.returns = Normaliser(np.full((1, 1), 1e-8), mutes_constants=False)
 

@@ -7,8 +7,6 @@ main_config = EasyDict(
     policy=dict(
         # PettingZoo ends the game as a time limit, after which a learner would expect more throws.
         discount_factor=0,
-        # A soft reply to the pool settles where a sharp one goes round the three throws.
-        value_noise_weight=10,
     ),
     league=dict(opponents="fsp", every_env_steps=200, pool_size=200),
     eval=dict(episodes=100),
