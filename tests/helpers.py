@@ -35,6 +35,14 @@ def train(env, folder, steps=200, options=None, seed=0):
     return lzero_ma.train(env, folder, seed, steps, options=QUICK | (options or {}))
 
 
+def learn(env, folder, steps, options=None):
+    """The last policy of a run on the default preset."""
+    quiet = {"workers.count": 0, "log.progress": False, "eval.every_env_steps": steps}
+    lzero_ma.train(env, folder, 0, steps, options=quiet | (options or {}))
+    model = (options or {}).get("policy.model.custom_class")
+    return lzero_ma.load_policy(folder, model, which="last")
+
+
 def rows_of(folder, kind=None):
     rows = [json.loads(line) for line in (Path(folder) / "metrics.jsonl").read_text().splitlines()]
     return [row for row in rows if kind in (None, row["kind"])]

@@ -10,7 +10,7 @@ def _rules(*names: str) -> Condition:
     return {"league.opponents": names}
 
 
-_POOLED, _PROMOTED = _rules("fsp", "pfsp", "ladder", "best"), _rules("ladder", "best")
+_POOLED = _rules("fsp", "pfsp", "ladder", "best")
 _REPLAY: Condition = {"curriculum.type": ("level_replay",)}
 _STAGED: Condition = {"curriculum.type": ("staged",)}
 _PARTNERS: Condition = {"partners.players": SET}
@@ -49,7 +49,6 @@ class LeagueConfig:
         1e300,
         when=_rules("best"),
     )
-    promotion_episodes: int = option(40, "Episodes in such a try.", 1, 100_000, when=_PROMOTED)
     stop_pool_size: int | None = option(
         None,
         "Training ends once this many opponents have joined.",

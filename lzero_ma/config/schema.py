@@ -140,6 +140,7 @@ RETIRED = dict.fromkeys(_FIXED.split(), "leave it out; CHANGELOG.md gives its fi
     "policy.discount_warmup_env_steps": "the discount rises unless you give discount_factor",
     "policy.random_action_share": "policy.random_env_steps=0 turns random play off",
     "policy.ppo.entropy_weight": "use policy.policy_entropy_weight",
+    "league.promotion_episodes": "a try for promotion plays eval.episodes, and at least 40",
     "population.episodes": "use eval.episodes",
     "curriculum.stages": "list each stage's values in curriculum.tasks",
 }

@@ -43,6 +43,7 @@ class VectorEnv:
 
     def __init__(self, envs: Sequence[Adapter], spec: EnvSpec, max_episode_steps: int) -> None:
         self.envs, self.spec, self.max_episode_steps = list(envs), spec, max_episode_steps
+        self.limits = np.full(len(envs), max_episode_steps)
         shape = (len(envs), spec.agent_count)
         self.observation = np.zeros((*shape, spec.observation_size), spec.observation_dtype)
         self.state = np.zeros((len(envs), spec.state_size), np.float32)
@@ -57,8 +58,10 @@ class VectorEnv:
         self.seeds = [0] * len(envs)
         self.time_steps = [TimeStep() for _ in envs]
 
-    def reset(self, index: int, seed: int) -> None:
+    def reset(self, index: int, seed: int, limit: int | None = None) -> None:
+        """`limit` truncates this episode sooner than the others."""
         self.steps[index], self.seeds[index] = 0, seed
+        self.limits[index] = min(limit or self.max_episode_steps, self.max_episode_steps)
         self._clear([index])
         self.playing[index] = False
         with blaming_the_environment(lambda: f"in reset(seed={seed})"):
@@ -89,7 +92,7 @@ class VectorEnv:
     def _step(self, index: int, actions: dict[int, Any]) -> None:
         env = self.envs[index]
         time_step = env.step(actions)
-        if self.steps[index] >= self.max_episode_steps and time_step.acting:
+        if self.steps[index] >= self.limits[index] and time_step.acting:
             time_step.observations |= env.waiting()
             time_step.acting = []
         if not time_step.acting:

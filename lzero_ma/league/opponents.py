@@ -146,7 +146,8 @@ class Best(SelfPlay):
     def trial_matches(self, env_step: int) -> list[Match]:
         """Fresh episodes against the newest opponent, on each side in turn."""
         random = generator(self.config.seed, "promotion", env_step)
-        seeds = random.integers(FIRST_TRAINING_SEED, 2**31, self.league.promotion_episodes).tolist()
+        count = max(40, self.config.eval.episodes)
+        seeds = random.integers(FIRST_TRAINING_SEED, 2**31, count).tolist()
         task = self.curriculum.trial_task if self.curriculum else None
         return in_turn(self.lineups(self.opponents[-1]), seeds, task)
 

@@ -20,7 +20,7 @@ ONE_SIDED = True
 _WIDEST_BASIS = 600  # a longer side keeps its own axes: the eigenvectors would cost too much
 _COVARIANCE_EVERY, _COVARIANCE_DECAY = 3, 0.97
 _BASIS_EVERY, _FIRST_BASIS = 50, 9
-HALVING_ENV_STEPS = 100_000
+HALVING_ENV_STEPS = 200_000
 _WARM_UP = 20  # updates
 
 

@@ -65,8 +65,10 @@ class ReplayBuffer:
         history: int,
         fields: Fields,
         sees_team: bool = False,
+        by_move: bool = False,  # each row holds what one move paid, so no reward comes late
     ) -> None:
         self.spec, self.groups, self.capacity, self.history = spec, groups, capacity, history
+        self._by_move = by_move
         self._privileged = sees_team or spec.state_is_privileged
         self.arrays = {
             name: np.zeros((capacity, *shape), dtype)
@@ -97,7 +99,7 @@ class ReplayBuffer:
 
         row, seat, last = segment.late_rewards()
         last = np.where(last >= 0, last + start, self._latest[segment.env[row], seat])
-        held = last >= self.oldest
+        held = (last >= self.oldest) & (not self._by_move)
         at = last[held] % self.capacity, seat[held]
         for name in ("reward", "shaping"):
             np.add.at(self.arrays[name], at, getattr(segment, name)[row, seat][held])

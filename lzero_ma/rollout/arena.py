@@ -43,7 +43,7 @@ class Arena:
 
     def begin(self, index: int, match: Match) -> None:
         self._set_task(index, match.task)
-        self.envs.reset(index, match.seed)
+        self.envs.reset(index, match.seed, match.limit)
         self.matches[index], self.players[index] = match, match.seats
         self.decisions[index] = self.returns[index] = 0
 

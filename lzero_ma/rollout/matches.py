@@ -11,7 +11,7 @@ import numpy as np
 from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
 
 LEARNER = "learner"  # the player whose seats give training data
-HOLDS = (16, 32)
+HOLDS, SHORT_EPISODE, OPENING = (16, 32), 100, 0
 Task = dict[str, Any]  # arguments of the environment
 
 
@@ -23,6 +23,7 @@ class Match:
     # Above 0, the learner acts at random, and holds each action for so many decisions. Fresh noise
     # at every step averages out, and never reaches a distant reward.
     hold: int = 0
+    limit: int | None = None  # env steps after which it is truncated
 
     def seats_of(self, player: str) -> np.ndarray:
         return np.array([name == player for name in self.seats])
@@ -89,6 +90,7 @@ class MatchDistribution:
     probabilities: Sequence[float]
     tasks: TaskSource | None = None
     random_share: float = 0.0
+    short_envs: int = 0  # the environments from the second on whose episodes are short
 
     def draw(self, seed: int, env: int, episode: int) -> Match:
         """Depends on its arguments alone, so not on how environments are shared among workers."""
@@ -99,4 +101,5 @@ class MatchDistribution:
         )
         task = self.tasks.draw(random) if self.tasks else {}
         hold = int(random.choice(HOLDS)) if random.random() < self.random_share else 0
-        return Match(episode_seed, self.lineups[lineup], task, hold)
+        limit = SHORT_EPISODE if 0 < env <= self.short_envs and not hold else None
+        return Match(episode_seed, self.lineups[lineup], task, hold, limit)

@@ -107,6 +107,7 @@ def _options_of_format_1(old: Mapping[str, Any]) -> dict[str, Any]:
             for name, values in old["curriculum.tasks"].items()
         }
     if old["policy.type"].endswith("ppo"):
+        del new["policy.use_priority"], new["policy.td_steps"]  # the planner's; they may be None
         return new | {"policy.policy_entropy_weight": old["policy.ppo.entropy_weight"]}
     if old["policy.discount_warmup_env_steps"] and old["policy.discount_factor"] == 0.997:
         new["policy.discount_factor"] = None
@@ -136,6 +137,8 @@ def _state_of_format_1(part: Any) -> Any:
     # updates, and start again.
     if "optimisers" in part and ("trained" in part or len(part["optimisers"][0]["arrays"]) > 1):
         part["optimisers"] = []
+    if {"scale", "ready", "buffer"} <= part.keys():
+        part["sparse"] = False  # the run began without random episodes
     if {"ahead", "behind"} <= part.keys():
         part["next_move"] = np.zeros(len(part["ahead"]), np.int32)  # read by alternating planning
     if {"match", "owed"} <= part.keys():

@@ -20,6 +20,7 @@ class Stop:
         # Called on the main thread, with its frame, every second once the grace is over.
         self.on_overdue: Callable[[FrameType | None], None] | None = None
         self.ended = threading.Event()
+        self.reminder = threading.Thread(target=self._remind, daemon=True)
         self._process, self._overdue = os.getpid(), False
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
@@ -31,7 +32,7 @@ class Stop:
             raise KeyboardInterrupt
         if self.signal is None:
             self.signal = number
-            threading.Thread(target=self._remind, daemon=True).start()
+            self.reminder.start()
         for listener in self.listeners:
             listener()
         if self._overdue and self.on_overdue:
@@ -59,6 +60,9 @@ def deferred_signals(*listeners: Callable[[], None]) -> Iterator[Stop]:
         yield stop
     finally:
         stop.ended.set()
+        # A thread that frees tensors while Python exits aborts the process.
+        if stop.reminder.is_alive():
+            stop.reminder.join()
         for number, handler in previous.items():
             signal.signal(number, signal.SIG_DFL if handler is None else handler)
     if stop.signal == signal.SIGINT:

@@ -11,21 +11,11 @@ import lzero_ma
 from lzero_ma.errors import InputError
 from lzero_ma.model import SampledEfficientZeroModel
 from tests import toys
-from tests.helpers import EAGER, rows_of, train
+from tests.helpers import learn, rows_of, train
 
 ZERO = np.zeros(1, np.float32)
-PUBLISHED = {
-    "policy.search_rule": "puct",
-    "policy.model.value_prefix": True,
-    "policy.use_priority": True,
-}
-PUBLISHED |= {"policy.consistency": "simsiam", "policy.value_target": "n_step"}
-PPO = {
-    "policy.type": "mappo",
-    "policy.learning_rate": 5e-3,
-    "env.collector_env_num": 16,
-    "policy.ppo.minibatches": 1,
-}
+PUBLISHED = {"preset": "published", "policy.batch_size": 64, "policy.num_simulations": 20}
+PPO = {"policy.type": "mappo", "policy.learning_rate": 5e-3}
 
 
 def last_return(folder):
@@ -37,25 +27,24 @@ def last_return(folder):
     [(1, 0, {}), (1e-4, 0, {}), (1e6, 0, {}), (10, -20, {}), (1, 0, PUBLISHED)],
 )
 def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
-    team = train(partial(toys.Bandit, scale, shift), tmp_path, 1500, EAGER | options)
+    team = learn(partial(toys.Bandit, scale, shift), tmp_path, 4000, options)
     assert team.act(ZERO) == pytest.approx(0.7, abs=0.1)
-    assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.15)
+    assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.12)
 
 
 @pytest.mark.parametrize(
-    "options", [EAGER, EAGER | {"policy.fresh_env_steps": 100}, EAGER | PUBLISHED, PPO]
+    "options", [{}, {"policy.td_steps": 3}, PUBLISHED, PPO]
 )
 def test_a_time_limit_bootstraps(options, tmp_path):
-    options = options | {"policy.discount_factor": 0.9, "eval.every_env_steps": 10**6}
-    team = train(toys.Steady, tmp_path, 4000 if "policy.type" in options else 1000, options)
+    options = options | {"policy.discount_factor": 0.9}
+    team = learn(toys.Steady, tmp_path, 16_000 if "policy.type" in options else 4000, options)
     assert team.value(ZERO) == pytest.approx(10, abs=0.7)
 
 
-@pytest.mark.parametrize("options", [EAGER, PPO])
+@pytest.mark.parametrize("options", [{}, PPO])
 def test_a_true_ending_does_not(options, tmp_path):
-    options = options | {"policy.discount_factor": 0.9, "eval.every_env_steps": 10**6}
-    team = train(
-        partial(toys.Clock, 2, True), tmp_path, 3000 if "policy.type" in options else 700, options
+    options = options | {"policy.discount_factor": 0.9}
+    team = learn(partial(toys.Clock, 2, True), tmp_path, 16_000 if "policy.type" in options else 4000, options
     )
     assert [team.value(ZERO), team.value(ZERO + 1)] == pytest.approx([1 + 0.9 * 2, 2], abs=0.15)
 
@@ -68,23 +57,23 @@ def test_unequal_agents_learn_a_shared_task(observe, share, teammates, tmp_path)
         "policy.share_parameters": share,
         "policy.teammates": teammates,
     }
-    train(
+    learn(
         toys.Rowers,
         tmp_path,
-        1200,
-        EAGER | options | {"policy.discount_factor": 0.3, "eval.episodes": 10},
+        4000,
+        options | {"policy.discount_factor": 0.3, "eval.episodes": 10},
     )
-    assert last_return(tmp_path) > -1.2  # doing nothing gets -1.7, and random play -8.4
+    assert last_return(tmp_path) > -0.7  # doing nothing gets -1.7, and random play -8.4
 
 
-@pytest.mark.parametrize("options", [EAGER, PPO, PPO | {"policy.type": "ippo"}])
+@pytest.mark.parametrize("options", [{}, PPO, PPO | {"policy.type": "ippo"}])
 def test_a_box_agent_beside_a_discrete_one(options, tmp_path):
-    team = train(toys.OddCouple, tmp_path, 2000 if "policy.type" in options else 800, options)
+    team = learn(toys.OddCouple, tmp_path, 16_000 if "policy.type" in options else 4000, options)
     actions = team.act({"glider": np.zeros(2), "picker": np.zeros(3)})
     assert actions["picker"] == 2 and actions["glider"] == pytest.approx(-0.5, abs=0.15)
 
 
-@pytest.mark.parametrize("options", [EAGER, PPO])
+@pytest.mark.parametrize("options", [{}, PPO])
 def test_multi_discrete_actions_with_a_dict_observation(options, tmp_path):
     observed = spaces.Dict({"wanted": spaces.Discrete(3), "noise": spaces.Tuple([toys.box(1)])})
 
@@ -92,7 +81,7 @@ def test_multi_discrete_actions_with_a_dict_observation(options, tmp_path):
         return float(action[0] == observation["wanted"]) + float(action[1] == 3)
 
     env = partial(toys.OneShot, observed, spaces.MultiDiscrete([3, 4]), reward)
-    team = train(env, tmp_path, 3000 if "policy.type" in options else 800, options)
+    team = learn(env, tmp_path, 16_000 if "policy.type" in options else 4000, options)
     for wanted in range(3):
         assert team.act({"wanted": wanted, "noise": (ZERO,)}).tolist() == [wanted, 3]
 
@@ -102,7 +91,7 @@ def test_both_ends_of_an_uneven_box_are_reached(tmp_path):
     env = partial(
         toys.OneShot, toys.box(1), actions, lambda _, action: action[0] / 90 - action[1] / 4
     )
-    team = train(env, tmp_path, 900, EAGER)
+    team = learn(env, tmp_path, 4000)
     assert team.act(ZERO) == pytest.approx([90, -5], rel=0.01)
 
 
@@ -113,9 +102,8 @@ def test_both_ends_of_an_uneven_box_are_reached(tmp_path):
         {
             "policy.model.num_of_sampled_actions": 20,
             "policy.reanalyze_ratio": 1,
-            "policy.fresh_env_steps": 50,
         },
-        {"policy.model.num_of_sampled_actions": 20, "policy.reanalyze_ratio": 1, **PUBLISHED},
+        {"policy.model.num_of_sampled_actions": 20, "policy.reanalyze_ratio": 1, "policy.search_rule": "puct"},
         {"policy.type": "ippo"},
     ],
 )
@@ -140,9 +128,9 @@ class Spot(toys.OneShot):
         return self.observation, {}
 
 
-@pytest.mark.parametrize("options", [EAGER | {"policy.model.frame_stack_num": 2}, PPO])
+@pytest.mark.parametrize("options", [{"policy.model.frame_stack_num": 2}, PPO])
 def test_images(options, tmp_path):
-    team = train(Spot, tmp_path, 1200 if "policy.type" in options else 500, options)
+    team = learn(Spot, tmp_path, 16_000 if "policy.type" in options else 4000, options)
     assert any(isinstance(module, nn.Conv2d) for module in team._policy.modules())
     assert last_return(tmp_path) == 1
 
@@ -162,10 +150,10 @@ class Cue(toys.Steady):
 
 
 @pytest.mark.parametrize(
-    "options", [EAGER | {"policy.model.frame_stack_num": 3}, PPO | {"policy.ppo.lstm": True}]
+    "options", [{"policy.model.frame_stack_num": 3}, PPO | {"policy.ppo.lstm": True}]
 )
 def test_memory(options, tmp_path):
-    train(Cue, tmp_path, 4000 if "policy.type" in options else 800, options)
+    learn(Cue, tmp_path, 16_000 if "policy.type" in options else 4000, options)
     assert last_return(tmp_path) == 1
 
 
@@ -177,14 +165,14 @@ class TanhModel(SampledEfficientZeroModel):
 
 
 def test_a_users_own_model_learns_through_the_callback_path(tmp_path):
-    team = train(toys.OddCouple, tmp_path, 800, EAGER | {"policy.model.custom_class": TanhModel})
+    team = learn(toys.OddCouple, tmp_path, 4000, {"policy.model.custom_class": TanhModel})
     assert all(
         model.compiled() is None and isinstance(model, TanhModel) for model in team._policy.models
     )
     with pytest.raises(InputError, match="TanhModel"):
         lzero_ma.load_policy(tmp_path)
     loaded, seen = (
-        lzero_ma.load_policy(tmp_path, model=TanhModel),
+        lzero_ma.load_policy(tmp_path, model=TanhModel, which="last"),
         {"glider": [0, 0], "picker": [0, 0, 0]},
     )
     actions = loaded.act(seen)

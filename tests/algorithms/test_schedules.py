@@ -137,18 +137,20 @@ def test_noise_softens_discrete_targets_alone(actions):
         return Reanalysis(inputs, setup.spec.present, np.zeros(1, np.uint64))(policy)[0, 0]
 
     if isinstance(actions, spaces.Discrete):
-        assert target(0).max() / target(0).min() == pytest.approx(np.exp(5), rel=1e-3)
+        # The sharpness of 5 grows by a fiftieth for the best candidate's second and third visits.
+        assert target(0).max() / target(0).min() == pytest.approx(np.exp(5.2), rel=1e-3)
         assert target(1e6) == pytest.approx(0.25, abs=1e-4)
     else:
         assert target(0) == target(1e6)
 
 
-def test_a_stored_policy_target_weighs_less_than_a_fresh_one():
-    options = {"policy.batch_size": 2, "policy.reanalyze_ratio": 0.5, "policy.unroll_decay": 1}
-    options |= {"policy.num_unroll_steps": 1, "policy.stale_target_weight": 0.2}
+def test_a_stored_policy_target_weighs_a_tenth_of_a_fresh_one():
+    options = {"policy.batch_size": 2, "policy.reanalyze_ratio": 0.5, "policy.num_unroll_steps": 1}
     setup = setup_of(toys.Bandit, options)
-    shapes = [(1, 4, 1), (1, 4), (1, 4), (2, 4), (2, 4), (1, 4, 1), (2, 4, 2, 1), (2, 4, 1)]
-    targets, group = Targets(*map(np.ones, shapes)), setup.build_policy().groups[0]
-    batches = make_batches(torch.ones(4, 1), targets, np.ones((2, 2)), group, setup.config.policy)
-    for batch in batches:
-        assert batch.policy_weight.ravel().tolist() == pytest.approx([5 / 8, 1 / 8, 1 / 8, 1 / 8])
+    shapes = [(1, 4, 1), (1, 4, 1), (1, 4), (1, 4), (2, 4), (2, 4, 1), (1, 4, 1), (2, 4, 2, 1)]
+    targets, group = Targets(*map(np.ones, [*shapes, (2, 4, 1)])), setup.build_policy().groups[0]
+    window, importance = (torch.ones(0, 4),) * 3, np.ones((2, 2))
+    config = setup.config.policy
+    for batch in make_batches(torch.ones(4, 1), window, targets, importance, group, config):
+        fresh, stored = batch.policy_weight[0].ravel().tolist()
+        assert stored == pytest.approx(fresh / 10)

@@ -24,7 +24,7 @@ def filled(env, options, rounds):
     setup = setup_of(env, BASE | options)
     buffer = build_learner(setup.config, setup.build_policy()).buffer
     for segment in collect(setup, rounds):
-        buffer.add(segment, target=0)
+        buffer.add(segment, target=1)
     return buffer, setup.config.policy
 
 
@@ -91,6 +91,20 @@ def test_a_game_is_followed_move_by_move_with_every_seats_rewards():
         assert targets.reward[:moves, 0].tolist() == [[0, 0, 0]] * (moves - 1) + [prizes]
         assert targets.value[moves - 1, 0].tolist() == prizes
         assert targets.continues[:moves, 0].tolist() == [True] * (moves - 1) + [False]
+
+
+def test_a_move_pays_a_waiting_player_once():
+    class Toll(toys.Nim):
+        """Each move also pays the last seat 10, whose turn may not have come yet."""
+
+        def step(self, action):
+            super().step(action)
+            if action is not None:
+                self.rewards["player_2"] += 10
+                self._cumulative_rewards["player_2"] += 10
+
+    buffer, _ = filled(partial(Toll, 3), {}, 20)
+    assert set(buffer.arrays["reward"][: buffer.rows, 2].tolist()) == {0, 9, 10, 11}
 
 
 def test_each_sample_resets_its_value_prefix_from_its_own_start():

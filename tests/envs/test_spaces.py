@@ -108,7 +108,7 @@ def test_an_image_comes_first_with_its_channels_outermost():
         (toys.box(1), toys.box(1, np.finfo(np.float32).max), "unbounded"),
         (spaces.Text(5), toys.box(1), r"agent's observation space Text\("),
         (spaces.Dict({"s": spaces.Sequence(toys.box(1))}), toys.box(1), "Sequence cannot be read"),
-        (toys.box(1), spaces.Tuple([toys.box(1)]), "actions must be a Box"),
+        (toys.box(1), spaces.Tuple([toys.box(1)]), "one agent for each entry"),
         (toys.box(1), spaces.Discrete(10**9), "65,536"),
         (spaces.Discrete(10**9), toys.box(1), "2,097,152"),
     ],

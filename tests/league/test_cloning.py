@@ -71,8 +71,8 @@ def test_a_noisy_teacher_is_cloned_down_to_its_entropy(learner, tmp_path, capsys
     assert result["loss"] == pytest.approx(-0.2 * math.log(0.2) - 0.8 * math.log(0.8), abs=0.05)
     team = lzero_ma.load_policy(folder)
     assert np.mean(
-        [team.act({"one": [1]}, search=False)["one"] for _ in range(300)]
-    ) == pytest.approx(1.8, abs=0.2)
+        [team.act({"one": [1]}, search=False)["one"] for _ in range(1000)]
+    ) == pytest.approx(1.8, abs=0.1)
     assert (folder / "curve.png").exists()
     assert (
         "already holds"

@@ -16,7 +16,7 @@ def curriculum_of(**options):
 
 
 def episode(task, length=1, error=0.0):
-    return Episode(Match(0, (LEARNER,), task), np.zeros(1), length, {"value_error": error})
+    return Episode(Match(0, (LEARNER,), task), np.zeros(1), length, {}, {"value_error": error})
 
 
 def draws(curriculum, count=8000):

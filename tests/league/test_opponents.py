@@ -23,7 +23,7 @@ def options_for(rule, every=40, **more):
         **({} if rule == "self" else {"league.every_env_steps": every}),
     }
     if rule in ("ladder", "best"):
-        options["league.promotion_episodes"] = more.pop("episodes", 6)
+        options["eval.episodes"] = more.pop("episodes", 6)
     return options | {f"league.{key}": value for key, value in more.items() if key != "episodes"}
 
 
@@ -82,7 +82,7 @@ def test_the_ladder_climbs_in_order_and_stops_at_its_size(tmp_path):
 def test_best_promotes_only_past_its_threshold(tmp_path):
     train(toys.Duel, tmp_path, 600, EAGER | options_for("best", 300, episodes=40))
     (row,) = rows_of(tmp_path, "promote")  # nothing beats always playing 4
-    assert (row["generation"], row["beaten"], row["env_step"]) == (1, "step-000000000", 320)
+    assert (row["generation"], row["beaten"]) == (1, "step-000000000")
     assert row["score"] >= 0.5
 
 

@@ -25,7 +25,10 @@ def test_running_moments_equal_those_of_all_the_data(sizes, scale):
 def test_a_constant_reads_as_zero_and_an_outlier_is_clipped():
     normaliser = Normaliser(np.full((1, 1), 1e-8))
     normaliser.update(0, np.full((7, 1), 0.1, np.float32))
-    assert normaliser(np.array([[[0.1]], [[5]]], np.float32)).flatten().tolist() == [0, 10]
+    readings = np.array([[[0.1]], [[5]]], np.float32)
+    assert normaliser(readings).flatten().tolist() == [0, 0]
+    normaliser.update(0, np.float32([[0], [0.2]]))
+    assert normaliser(readings).flatten().tolist() == pytest.approx([0, 10], abs=1e-6)
 
 
 def test_unequal_agents_share_a_padded_network():

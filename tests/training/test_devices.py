@@ -9,9 +9,11 @@ import lzero_ma
 from lzero_ma.errors import InputError
 from lzero_ma.storage.snapshot import Snapshot
 from tests import toys
-from tests.algorithms.test_learning import PUBLISHED, Spot
+from tests.algorithms.test_learning import Spot
 from tests.helpers import EAGER, ROOT, assert_same_run, rows_of, setup_of, train
 
+PUBLISHED = {"policy.search_rule": "puct", "policy.model.value_prefix": True}
+PUBLISHED |= {"policy.use_priority": True, "policy.consistency": "simsiam", "policy.td_steps": 3}
 FEW_UPDATES = [{"policy.replay_ratio": 0.05}, {"policy.ppo.epochs": 1}]
 CASES = [
     (toys.Rowers, {"policy.planning": "joint"}),

@@ -19,6 +19,7 @@ from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
 from lzero_ma.algorithms.efficientzero.policy import SampledEfficientZeroPolicy
 from lzero_ma.algorithms.efficientzero.reanalysis import Reanalysis, reanalysis_tasks
 from lzero_ma.algorithms.efficientzero.reward_scale import RewardScale
+from lzero_ma.algorithms.efficientzero.sparse import looks_sparse
 from lzero_ma.algorithms.efficientzero.targets import Estimator, make_targets
 from lzero_ma.algorithms.player import ActMode
 from lzero_ma.config.schema import Config
@@ -66,11 +67,9 @@ class PlannerLearner(Learner):
     def __init__(self, policy: SampledEfficientZeroPolicy, run: Config) -> None:
         self.policy, self.config, self.seed = policy, policy.config, run.seed
         sizes = self.config.replay_buffer_size, run.env.collector_env_num, policy.history
-        fields, central = (
-            stored_fields(policy.spec, self.config),
-            sees_team(policy.spec, self.config),
-        )
-        self.buffer = ReplayBuffer(policy.spec, policy.groups, *sizes, fields, central)
+        fields = stored_fields(policy.spec, self.config)
+        layout = fields, sees_team(policy.spec, self.config), policy.sees_every_move
+        self.buffer = ReplayBuffer(policy.spec, policy.groups, *sizes, *layout)
         view = MoveView if policy.sees_every_move else AgentView
         self.views = [view(self.buffer, group) for group in policy.groups]
         self._moments = self.buffer.arrays["target"].shape[2]
@@ -91,6 +90,7 @@ class PlannerLearner(Learner):
         self._ready: dict[int, Draw] = {}  # by group
         self._drawn: dict[int, Draw] = {}
         self._asked: Positions | None = None
+        self._sparse: bool | None = None  # judged once, when the random steps are over
 
     def start_from(self, weights: Weights) -> None:
         super().start_from(weights)
@@ -100,9 +100,14 @@ class PlannerLearner(Learner):
         return ActMode(explore=True, at_random=env_step < self.config.random_env_steps)
 
     def random_episode_share(self, env_step: int) -> float:
-        if not self.config.random_env_steps or len(self.policy.spec.teams) > 1:
+        """Where rewards lead somewhere, such episodes only draw a body into a slow gait."""
+        steps, groups = self.config.random_env_steps, range(len(self.views))
+        if not 0 < steps <= env_step or len(self.policy.spec.teams) > 1:
             return 0.0
-        return RANDOM_EPISODES / (1 + env_step / RANDOM_HALVING)
+        if self._sparse is None:
+            known = filter(self.buffer.can_sample, groups)
+            self._sparse = all(looks_sparse(self.views[group], group) for group in known)
+        return self._sparse * RANDOM_EPISODES / (1 + env_step / RANDOM_HALVING)
 
     def tasks(self, env_step: int) -> list[Reanalysis]:
         config, buffer = self.config, self.buffer
@@ -267,6 +272,7 @@ class PlannerLearner(Learner):
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {
+            "sparse": self._sparse,
             "scale": self.scale.state_dict(),
             "ready": {str(group): list(draw) for group, draw in self._ready.items()},
             "buffer": self.buffer.state_dict(),
@@ -274,6 +280,7 @@ class PlannerLearner(Learner):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
+        self._sparse = state["sparse"]
         self.scale.load_state_dict(state["scale"])
         self._ready = {int(group): Draw(*draw) for group, draw in state["ready"].items()}
         self.buffer.load_state_dict(state["buffer"])

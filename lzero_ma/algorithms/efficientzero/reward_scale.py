@@ -22,12 +22,14 @@ class RewardScale:
         reward = segment.reward + shaping_weight * segment.shaping
         # A time limit does not reset the sum, as it does not cut off the value.
         kept = np.where(segment.seen & ~segment.first, discount, 1.0)
+        over = segment.terminated.any(1) & ~segment.acted.any(1)  # also for a seat that never moved
+        ended = segment.terminated | (over[:, None] & ~segment.seen)
         place = np.arange(len(segment)) - np.searchsorted(segment.env, segment.env)
         for step in range(place.max(initial=-1) + 1):
             rows = np.flatnonzero(place == step)
             running = self._running[segment.env[rows]] * kept[rows] + reward[rows]
             self._largest[1] = np.maximum(self._largest[1], np.abs(running).max(0))
-            self._running[segment.env[rows]] = running * ~segment.terminated[rows]
+            self._running[segment.env[rows]] = running * ~ended[rows]
         self._largest[0] = np.maximum(self._largest[0], np.abs(reward).max(0, initial=late))
 
     def reach(self, seats: np.ndarray) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from easydict import EasyDict
 main_config = EasyDict(
     env=dict(env_id="volleyball:2v2"),
     policy=dict(discount_factor=0.98),
-    league=dict(opponents="best", score_threshold=0.2, promotion_episodes=200),
+    league=dict(opponents="best", score_threshold=0.2),
     curriculum=dict(
         type="staged",
         tasks=dict(court=[4, 6, 8]),
@@ -13,7 +13,7 @@ main_config = EasyDict(
         threshold=30,
         window=200,
     ),
-    eval=dict(episodes=100),
+    eval=dict(episodes=200),
     max_env_step=500_000,
 )
 create_config = EasyDict(policy=dict(type="sampled_efficientzero"))
