@@ -36,7 +36,7 @@ class CountingWorker(InProcessWorker):
 
 
 def traffic(folder: Path) -> dict[str, int]:
-    """Bytes for each env step, once the opening rounds are over."""
+    """Bytes for each env step, once the random steps are over."""
     setup = prepare("mamujoco:Hopper-3x1", {"workers.count": 0, "device": "cpu"})
     with closing(TrainingRun(setup, folder, matchmaker_for(setup))) as trainer:
         worker = trainer.workers.members[0] = CountingWorker()

@@ -4,6 +4,7 @@ python benchmarks/scaling.py [--json]
 """
 
 import argparse
+import itertools
 import json
 import multiprocessing
 import resource
@@ -14,6 +15,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -21,7 +23,6 @@ from lzero_ma.algorithms.efficientzero.learner import PlannerLearner
 from lzero_ma.algorithms.efficientzero.targets import Estimator, make_targets
 from lzero_ma.league.runs import matchmaker_for
 from lzero_ma.replay.buffer import ReplayBuffer
-from lzero_ma.replay.segment import GameSegment
 from lzero_ma.rollout.setup import prepare
 from lzero_ma.training.trainer import TrainingRun
 
@@ -29,21 +30,23 @@ BASE = {"agents": 2, "simulations": 16, "buffer": 100_000}
 ROUNDS = 25
 
 
-def fill(buffer: ReplayBuffer, segments: list[GameSegment]) -> None:
+def fill(buffer: ReplayBuffer, added: list[Any]) -> None:
     """With copies of real rounds: what the rows hold does not change what they cost."""
-    while buffer.rows < buffer.capacity:
-        buffer.add(segments[buffer.rows // len(segments[0]) % len(segments)], 0)
+    for call in itertools.cycle(added):
+        if buffer.rows >= buffer.capacity:
+            return
+        buffer.add(*call.args, **call.kwargs)
 
 
 def sampling_seconds(learner: PlannerLearner) -> float:
     """To draw one batch and gather its inputs and targets, with a model that costs nothing."""
     buffer, config, random = learner.buffer, learner.config, np.random.default_rng(0)
-    free = Estimator(lambda x: x.state[:, :1], lambda z: z[:, 0], lambda z, *_: z[:, 0], 0.99)
+    free = Estimator(lambda x: x.state[:, :1], lambda z, _: z, 0.99)
     times = []
     for _ in range(200):
         start = time.perf_counter()
         positions, _ = buffer.sample(0, random.random(config.batch_size))
-        make_targets(buffer, buffer.groups[0], positions, free, config, 0, 0, random)
+        make_targets(learner.views[0], positions, free, config, 0, random)
         times.append(time.perf_counter() - start)
     return float(np.median(times))
 
@@ -57,17 +60,12 @@ def measure(agents: int, simulations: int, buffer: int) -> dict[str, float]:
         tempfile.TemporaryDirectory() as folder,
         closing(TrainingRun(setup, Path(folder), matchmaker_for(setup))) as trainer,
     ):
-        learner, segments = trainer.learner, []
+        learner = trainer.learner
         assert isinstance(learner, PlannerLearner)
-        add = learner.buffer.add
-        vars(learner.buffer)["add"] = lambda segment, step: (
-            segments.append(segment),
-            add(segment, step),
-        )
-        for _ in range(3):
-            trainer.step()
-        del vars(learner.buffer)["add"]
-        fill(learner.buffer, segments)
+        with mock.patch.object(learner.buffer, "add", wraps=learner.buffer.add) as spy:
+            for _ in range(3):
+                trainer.step()
+        fill(learner.buffer, spy.call_args_list)
         start, updates = time.perf_counter(), trainer.updates
         for _ in range(ROUNDS):
             trainer.step()

@@ -10,9 +10,6 @@ import json
 import os
 import subprocess
 import sys
-import time
-from collections.abc import Callable
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -23,15 +20,15 @@ if hasattr(os, "sched_setaffinity"):  # before any library counts the cores; chi
 import numpy as np
 import torch
 from gymnasium import spaces
+from timing import least_seconds, matrix_rate
 
 from lzero_ma import ctree
-from lzero_ma.algorithms.efficientzero.model import Prediction, Transition
 from lzero_ma.config.resolve import resolve
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.model import SampledEfficientZeroModel
 from lzero_ma.nn.groups import AgentGroup
 from lzero_ma.nn.mlp import Mlp
-from lzero_ma.search.tree_search import Roots, TreeSearch
+from lzero_ma.search.tree_search import Prediction, Roots, SearchSettings, Transition, TreeSearch
 
 HERE = Path(__file__).resolve().parent
 TASK = {"roots": 256, "simulations": 50, "candidates": 20, "actions": 3}
@@ -42,18 +39,10 @@ PEERS = {
 }
 
 
-def least_seconds(function: Callable[[], Any], repeats: int = 4 * TASK["repeats"]) -> float:
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
-
 def build_model() -> SampledEfficientZeroModel:
     sizes = {"latent_state_dim": TASK["latent"], "hidden_size": TASK["hidden"], "hidden_layers": 2}
     sizes |= {"value_support_size": TASK["bins"], "reward_support_size": TASK["bins"]}
+    sizes |= {"frame_stack_num": 1, "max_std": 1.5}
     box = spaces.Box(-1, 1, (TASK["actions"],))
     spec = EnvSpec(["agent"], [box], [box], api="gymnasium")
     torch.manual_seed(0)
@@ -67,30 +56,13 @@ def build_model() -> SampledEfficientZeroModel:
     return model
 
 
-def matrix_rate() -> float:
-    """The best float32 GFLOP/s that torch, NumPy or our own kernel reaches on this core."""
-    rates = []
-    for size in (128, 256, 512, 1024):
-        a = torch.randn(size, size)
-        layer, flat, array = ctree.Mlp([size, size]), np.ones((size + 1) * size, "f"), a.numpy()
-        tall = np.tile(array, (max(1, 2048 // size), 1))
-        products = [(size, lambda a=a: a @ a), (size, lambda array=array: array @ array)]
-        products.append(
-            (len(tall), lambda layer=layer, flat=flat, tall=tall: layer.forward(flat, tall))
-        )
-        rates += [
-            2 * rows * size**2 / least_seconds(product, 8) / 1e9 for rows, product in products
-        ]
-    return max(rates)
-
-
-def tree_seconds(model: SampledEfficientZeroModel, plan: ctree.Settings, roots: Roots) -> float:
+def tree_seconds(model: SampledEfficientZeroModel, plan: SearchSettings, roots: Roots) -> float:
     """With the network's outputs drawn beforehand. It includes a Python call for each wave."""
     forest, random = (
-        ctree.Forest(model.group.slots, plan, len(roots.seed)),
+        ctree.Forest(model.group.slots, *plan, len(roots.seed)),
         np.random.default_rng(0),
     )
-    size = len(roots.seed) * (plan.simulations + 1)
+    size = len(roots.seed) * (TASK["simulations"] + 1)
     reward, value = random.normal(size=(2, size)).astype("f")
     discount, policy = (
         np.full(size, 0.99, "f"),
@@ -109,7 +81,7 @@ def tree_seconds(model: SampledEfficientZeroModel, plan: ctree.Settings, roots: 
 
 
 def parent_count(
-    model: SampledEfficientZeroModel, plan: ctree.Settings, roots: Roots, root: Prediction
+    model: SampledEfficientZeroModel, plan: SearchSettings, roots: Roots, root: Prediction
 ) -> int:
     """Nodes that a search gives a child, told apart by their states."""
     parents: list[torch.Tensor] = []
@@ -127,12 +99,13 @@ def ours() -> dict[str, Any]:
     model, count = build_model(), TASK["roots"]
     everything, simulations = np.ones((count, TASK["actions"]), bool), count * TASK["simulations"]
     roots, latent = (
-        Roots(np.zeros(count), everything, everything, np.arange(count)),
+        Roots(np.zeros(count), everything, everything, np.arange(count), np.zeros(count)),
         torch.randn(count, TASK["latent"]),
     )
-    puct = ctree.Settings(False, TASK["candidates"], TASK["simulations"], 1.0, noise_weight=0.25)
+    values = {name: TASK[name] for name in ("candidates", "simulations")}
+    puct = SearchSettings("puct", values | {"temperature": 1, "explore": 1})
     figures: dict[str, Any] = {"kernels": ctree.available_kernels()[0]}
-    for name, plan in (("puct", puct), ("halving", replace(puct, halving=True))):
+    for name, plan in (("puct", puct), ("halving", puct._replace(rule="halving"))):
         search = TreeSearch(model.group.slots, plan)
         network, root = model.compiled(), model.initial_inference(latent)
         assert network is not None

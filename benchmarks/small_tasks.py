@@ -109,7 +109,10 @@ class Pair(ParallelEnv):
     def outcome(self, observation, rewards, left):
         """For those who acted. `left` go on."""
         acted, self.agents = self.agents, left
-        seen, ended = dict.fromkeys(acted, np.float32(observation)), {a: a not in left for a in acted}
+        seen, ended = (
+            dict.fromkeys(acted, np.float32(observation)),
+            {a: a not in left for a in acted},
+        )
         return seen, rewards, ended, dict.fromkeys(acted, False), {a: {} for a in acted}
 
 

@@ -206,7 +206,9 @@ def test_a_team_that_has_acted_plays_on_in_another_process(drift):
 def test_a_recording_has_each_decisions_outcome(tmp_path, capsys):
     train("classic/tictactoe-v3", tmp_path, 40)
     cli_json(capsys, "eval", tmp_path, "--episodes", 1, "--record", tmp_path / "game.jsonl.gz")
-    _, *lines = map(json.loads, gzip.decompress((tmp_path / "game.jsonl.gz").read_bytes()).splitlines())
+    _, *lines = map(
+        json.loads, gzip.decompress((tmp_path / "game.jsonl.gz").read_bytes()).splitlines()
+    )
     assert [line["terminated"] for line in lines] == [False] * (len(lines) - 2) + [True] * 2
     assert not any(line["truncated"] for line in lines)
     assert sorted(line["reward"] for line in lines if line["reward"]) in ([-1, 1], [])

@@ -65,8 +65,15 @@ class TrainingRun(Run):
             distribution = self.matchmaker.distribution(self.env_step)
             share = learner.random_episode_share(self.env_step)
             from lzero_ma.rollout.matches import OPENING
-            short = round((len(self.progress) - 1) * max(0, 1 - self.env_step / OPENING)) if OPENING else 0
-            collections = self._collection_jobs(replace(distribution, random_share=share, short_envs=short))
+
+            short = (
+                round((len(self.progress) - 1) * max(0, 1 - self.env_step / OPENING))
+                if OPENING
+                else 0
+            )
+            collections = self._collection_jobs(
+                replace(distribution, random_share=share, short_envs=short)
+            )
             tasks = learner.tasks(self.env_step)
             resources = {name: self.resource(name) for name in (SETUP, LEARNER)}
             jobs = [Job(WorkerState.run_task, (task,), resources) for task in tasks]
@@ -167,7 +174,11 @@ class TrainingRun(Run):
                 dropped,
             )
         episodes = [episode for rollout in rollouts for episode in rollout.episodes]
-        episodes = [episode for episode in episodes if not episode.match.hold and episode.length != episode.match.limit]  # not the policy's
+        episodes = [
+            episode
+            for episode in episodes
+            if not episode.match.hold and episode.length != episode.match.limit
+        ]  # not the policy's
         for episode in episodes:
             metrics = {"return_mean": episode.return_of(), "length_mean": episode.length}
             self._means["collected"].add(metrics | episode.metrics)

@@ -32,9 +32,7 @@ def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
     assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.12)
 
 
-@pytest.mark.parametrize(
-    "options", [{}, {"policy.td_steps": 3}, PUBLISHED, PPO]
-)
+@pytest.mark.parametrize("options", [{}, {"policy.td_steps": 3}, PUBLISHED, PPO])
 def test_a_time_limit_bootstraps(options, tmp_path):
     options = options | {"policy.discount_factor": 0.9}
     team = learn(toys.Steady, tmp_path, 16_000 if "policy.type" in options else 4000, options)
@@ -44,7 +42,11 @@ def test_a_time_limit_bootstraps(options, tmp_path):
 @pytest.mark.parametrize("options", [{}, PPO])
 def test_a_true_ending_does_not(options, tmp_path):
     options = options | {"policy.discount_factor": 0.9}
-    team = learn(partial(toys.Clock, 2, True), tmp_path, 16_000 if "policy.type" in options else 4000, options
+    team = learn(
+        partial(toys.Clock, 2, True),
+        tmp_path,
+        16_000 if "policy.type" in options else 4000,
+        options,
     )
     assert [team.value(ZERO), team.value(ZERO + 1)] == pytest.approx([1 + 0.9 * 2, 2], abs=0.15)
 
@@ -103,7 +105,11 @@ def test_both_ends_of_an_uneven_box_are_reached(tmp_path):
             "policy.model.num_of_sampled_actions": 20,
             "policy.reanalyze_ratio": 1,
         },
-        {"policy.model.num_of_sampled_actions": 20, "policy.reanalyze_ratio": 1, "policy.search_rule": "puct"},
+        {
+            "policy.model.num_of_sampled_actions": 20,
+            "policy.reanalyze_ratio": 1,
+            "policy.search_rule": "puct",
+        },
         {"policy.type": "ippo"},
     ],
 )

@@ -7,9 +7,9 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from lzero_ma.algorithms.efficientzero.batch import make_batches
 from lzero_ma.algorithms.build import build_learner
 from lzero_ma.algorithms.efficientzero import config as planner_config
+from lzero_ma.algorithms.efficientzero.batch import make_batches
 from lzero_ma.algorithms.efficientzero.reanalysis import Reanalysis
 from lzero_ma.algorithms.efficientzero.targets import Targets
 from lzero_ma.config.resolve import resolve

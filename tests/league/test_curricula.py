@@ -41,9 +41,7 @@ def test_domain_randomisation_is_even():
 
 
 def test_level_replay_draws_by_its_formula():
-    curriculum = curriculum_of(
-        type="level_replay", tasks={"n": [0, 1, 2, 3]}
-    )
+    curriculum = curriculum_of(type="level_replay", tasks={"n": [0, 1, 2, 3]})
     curriculum.learn_from(
         [episode({"n": n}, error=error) for n, error in ((1, 9), (0, 0.5), (1, 0.1), (2, 2))]
     )

@@ -5,9 +5,9 @@ import pytest
 
 from lzero_ma.errors import InputError
 from lzero_ma.league.runs import open_run
+from lzero_ma.nn.optimiser import HALVING_ENV_STEPS
 from lzero_ma.rollout.matches import LEARNER
 from lzero_ma.storage.snapshot import Snapshot
-from lzero_ma.nn.optimiser import HALVING_ENV_STEPS
 from tests import toys
 from tests.helpers import (
     EAGER,

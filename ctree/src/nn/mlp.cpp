@@ -196,7 +196,6 @@ void Mlp::backward(const float* parameters, const float* x, const float* tape,
               std::min<size_t>(kBlockRows, rows - row), &deltas_[row * delta_width_],
               x_gradient ? x_gradient + row * inputs() : nullptr);
   });
-  if (!parameter_gradient) return;
   share_out(parts.size(), flops, [&](int part) {
     accumulate(parts[part].first, parts[part].second, x, tape, rows, parameter_gradient);
   });

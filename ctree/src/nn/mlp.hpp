@@ -51,7 +51,7 @@ class Mlp {
                        float* tape = nullptr) const;
   // x: [rows, inputs]; y: [rows, outputs]; tape: [rows * tape_width] or null.
   void forward(const float* x, int rows, float* y, float* tape) const;
-  // Overwrites parameter_gradient and x_gradient; either may be null.
+  // Overwrites parameter_gradient, and x_gradient unless it is null.
   void backward(const float* parameters, const float* x, const float* tape, const float* y_gradient,
                 int rows, float* parameter_gradient, float* x_gradient);
 

@@ -22,8 +22,9 @@ class RewardScale:
         reward = segment.reward + shaping_weight * segment.shaping
         # A time limit does not reset the sum, as it does not cut off the value.
         kept = np.where(segment.seen & ~segment.first, discount, 1.0)
-        over = segment.terminated.any(1) & ~segment.acted.any(1)  # also for a seat that never moved
-        ended = segment.terminated | (over[:, None] & ~segment.seen)
+        # A game also ends for a seat that never moved.
+        over = segment.terminated.any(1, keepdims=True) & ~segment.acted.any(1, keepdims=True)
+        ended = segment.terminated | (over & ~segment.seen)
         place = np.arange(len(segment)) - np.searchsorted(segment.env, segment.env)
         for step in range(place.max(initial=-1) + 1):
             rows = np.flatnonzero(place == step)

@@ -18,4 +18,4 @@ def looks_sparse(view: AgentView, group: int) -> bool:
     ranks = np.unique(pairs, return_inverse=True)[1].reshape(pairs.shape)
     if not ranks.size or not ranks.std(1).all():
         return True
-    return bool(abs(np.corrcoef(ranks)[0, 1]) < _LEAST_CORRELATION)
+    return bool(abs(np.asarray(np.corrcoef(ranks))[0, 1]) < _LEAST_CORRELATION)
