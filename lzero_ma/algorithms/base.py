@@ -27,6 +27,16 @@ class ActionScore(NamedTuple):
     memory: np.ndarray  # [N, memory_size]
 
 
+SHORT_EPISODE = 100  # env steps
+
+
+class EpisodeShares(NamedTuple):
+    """Of the episodes that begin in a round. Neither kind counts in the logged returns."""
+
+    random: float = 0.0  # the learner holds random actions
+    short: float = 0.0  # they are truncated after SHORT_EPISODE
+
+
 class TreeNode(NamedTuple):
     parent: int  # -1 for the root
     visits: int
@@ -133,9 +143,8 @@ class Learner(ABC):
         """How the policy is to collect in this round."""
         return ActMode(explore=True)
 
-    def random_episode_share(self, env_step: int) -> float:
-        """Of the episodes that begin in this round; see `Match.hold`."""
-        return 0.0
+    def episode_shares(self, env_step: int) -> EpisodeShares:
+        return EpisodeShares()
 
     def tasks(self, env_step: int) -> Sequence[WorkerTask]:
         return ()

@@ -60,7 +60,7 @@ class PolicyConfig:
     lr_decay_env_steps: int | None = option(
         None,
         "The learning rate falls along a cosine to a tenth over this many env steps. None: it "
-        "halves in the first 100,000, and falls ever more slowly to a tenth.",
+        "halves in the first 200,000, and falls ever more slowly to a tenth.",
         1,
         10**12,
     )

@@ -1,7 +1,8 @@
 """AdamW, and SOAP (Vyas et al. 2024): AdamW in the eigenbasis of each weight matrix's gradients.
 
-SOAP fits networks of our size in far fewer updates. It is written here, not imported, because it
-must see the layers inside an Mlp's flat parameter, and must spend few torch calls on them.
+SOAP fits networks of our size in far fewer updates. This is its one-sided form, which rotates the
+rows alone: an Mlp's inputs. That costs half as much, and learns as well. It is written here, not
+imported, because it must see the layers inside an Mlp's flat parameter, in few torch calls.
 """
 
 import math
@@ -16,28 +17,11 @@ from lzero_ma.config.policy import PolicyConfig
 from lzero_ma.nn.mlp import Mlp
 
 _MOMENTUM = 0.9
-ONE_SIDED = True
-_WIDEST_BASIS = 600  # a longer side keeps its own axes: the eigenvectors would cost too much
+_WIDEST_BASIS = 600  # more rows keep their own axes: the eigenvectors would cost too much
 _COVARIANCE_EVERY, _COVARIANCE_DECAY = 3, 0.97
 _BASIS_EVERY, _FIRST_BASIS = 50, 9
-HALVING_ENV_STEPS = 200_000
+HALVING_ENV_STEPS = 200_000  # of the learning rate
 _WARM_UP = 20  # updates
-
-
-class _Side:
-    """The rows or the columns of a matrix."""
-
-    def __init__(self, size: int, device: torch.device) -> None:
-        self.covariance = torch.zeros(size, size, device=device)
-        self.basis = torch.eye(size, device=device)
-
-    def renew(self) -> Tensor:
-        """Finds today's eigenvectors, and returns the rotation from the old ones to them."""
-        covariance = self.covariance.cpu().double().nan_to_num(0, 0, 0)
-        basis = torch.linalg.eigh(covariance / (covariance.trace() + 1e-300))[1].to(self.basis)
-        rotation = basis.T @ self.basis
-        self.basis.copy_(basis)
-        return rotation
 
 
 class _Matrix:
@@ -49,13 +33,10 @@ class _Matrix:
         self.rotated, self.mean, self.square = buffers
         self.owner, self._start = owner, start
         self.weights = self.view_of(owner.detach())
-        rotate = rotate and min(self.weights.shape) > 1
-        self.rows, self.columns = (
-            _Side(size, owner.device) if rotate and size <= _WIDEST_BASIS else None
-            for size in self.weights.shape
-        )
-        if ONE_SIDED:
-            self.columns = None
+        self.rotates = rotate and min(self.weights.shape) > 1 and len(self.weights) <= _WIDEST_BASIS
+        size = len(self.weights) * self.rotates
+        self.covariance = torch.zeros(size, size, device=owner.device)
+        self.basis = torch.eye(size, device=owner.device)
 
     def view_of(self, tensor: Tensor) -> Tensor:
         shape = self.rotated.shape
@@ -65,34 +46,31 @@ class _Matrix:
         if self.owner.grad is None:
             self.rotated.zero_()
             return
-        gradient, rows, columns = (
-            self.view_of(self.owner.grad.contiguous()),
-            self.rows,
-            self.columns,
-        )
-        if measure and rows:
-            rows.covariance.addmm_(gradient, gradient.T, beta=_COVARIANCE_DECAY)
-        if measure and columns:
-            columns.covariance.addmm_(gradient.T, gradient, beta=_COVARIANCE_DECAY)
-        for side, transpose in ((rows, False), (columns, True)) if renew else ():
-            if side:
-                rotation = side.renew()
-                for moment, factor in ((self.mean, rotation), (self.square, rotation.square())):
-                    moment.copy_(moment @ factor.T if transpose else factor @ moment)
-        if rows:
-            gradient = torch.mm(rows.basis.T, gradient)
-        if columns:
-            torch.mm(gradient, columns.basis, out=self.rotated)
-        else:
+        gradient = self.view_of(self.owner.grad.contiguous())
+        if not self.rotates:
             self.rotated.copy_(gradient)
+            return
+        if measure:
+            self.covariance.addmm_(gradient, gradient.T, beta=_COVARIANCE_DECAY)
+        if renew:
+            self._renew_basis()
+        torch.mm(self.basis.T, gradient, out=self.rotated)
 
     def descend(self, rate: float, kept: float) -> None:
         """By the direction that now stands in `rotated`."""
-        direction = torch.mm(self.rows.basis, self.rotated) if self.rows else self.rotated
-        if self.columns:
-            self.weights.addmm_(direction, self.columns.basis.T, beta=kept, alpha=-rate)
+        if self.rotates:
+            self.weights.addmm_(self.basis, self.rotated, beta=kept, alpha=-rate)
         else:
-            self.weights.mul_(kept).add_(direction, alpha=-rate)
+            self.weights.mul_(kept).add_(self.rotated, alpha=-rate)
+
+    def _renew_basis(self) -> None:
+        """Finds today's eigenvectors, and carries the moments over to them."""
+        covariance = self.covariance.cpu().double().nan_to_num(0, 0, 0)
+        basis = torch.linalg.eigh(covariance / (covariance.trace() + 1e-300))[1].to(self.basis)
+        rotation = basis.T @ self.basis
+        self.basis.copy_(basis)
+        self.mean.copy_(rotation @ self.mean)
+        self.square.copy_(rotation.square() @ self.square)
 
 
 class Optimiser:
@@ -170,8 +148,8 @@ class Optimiser:
             tensor.copy_(torch.tensor(array))
 
     def _state(self) -> list[Tensor]:
-        sides = [side for m in self._matrices for side in (m.rows, m.columns) if side]
-        return [self._buffers[1:], *(t for side in sides for t in (side.covariance, side.basis))]
+        rotating = [matrix for matrix in self._matrices if matrix.rotates]
+        return [self._buffers[1:], *(t for one in rotating for t in (one.covariance, one.basis))]
 
 
 def _matrices(module: nn.Module) -> Iterator[tuple[nn.Parameter, int, tuple[int, int]]]:

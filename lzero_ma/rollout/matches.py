@@ -8,10 +8,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from lzero_ma.algorithms.base import SHORT_EPISODE
 from lzero_ma.seeding import FIRST_TRAINING_SEED, generator
 
 LEARNER = "learner"  # the player whose seats give training data
-HOLDS, SHORT_EPISODE, OPENING = (16, 32), 100, 0
+HOLDS = (16, 32)
 Task = dict[str, Any]  # arguments of the environment
 
 
@@ -24,6 +25,11 @@ class Match:
     # at every step averages out, and never reaches a distant reward.
     hold: int = 0
     limit: int | None = None  # env steps after which it is truncated
+
+    @property
+    def counts(self) -> bool:
+        """Whether it shows what the policy earns."""
+        return not self.hold and self.limit is None
 
     def seats_of(self, player: str) -> np.ndarray:
         return np.array([name == player for name in self.seats])
@@ -90,7 +96,7 @@ class MatchDistribution:
     probabilities: Sequence[float]
     tasks: TaskSource | None = None
     random_share: float = 0.0
-    short_envs: int = 0  # the environments from the second on whose episodes are short
+    short_envs: int = 0  # the first environment is never among them, so that there are returns
 
     def draw(self, seed: int, env: int, episode: int) -> Match:
         """Depends on its arguments alone, so not on how environments are shared among workers."""
@@ -101,5 +107,5 @@ class MatchDistribution:
         )
         task = self.tasks.draw(random) if self.tasks else {}
         hold = int(random.choice(HOLDS)) if random.random() < self.random_share else 0
-        limit = SHORT_EPISODE if 0 < env <= self.short_envs and not hold else None
+        limit = SHORT_EPISODE if 0 < env <= self.short_envs else None
         return Match(episode_seed, self.lineups[lineup], task, hold, limit)

@@ -138,10 +138,10 @@ def _state_of_format_1(part: Any) -> Any:
     if "optimisers" in part and ("trained" in part or len(part["optimisers"][0]["arrays"]) > 1):
         part["optimisers"] = []
     if {"scale", "ready", "buffer"} <= part.keys():
-        part["sparse"] = False  # the run began without random episodes
+        part["exploration"] = [False, 0]  # the run began without random episodes
     if {"ahead", "behind"} <= part.keys():
         part["next_move"] = np.zeros(len(part["ahead"]), np.int32)  # read by alternating planning
     if {"match", "owed"} <= part.keys():
-        part["match"].pop("max_steps", None)
+        part["match"]["limit"] = part["match"].pop("max_steps", None)
         part["late"] = np.zeros_like(part["returns"])
     return part

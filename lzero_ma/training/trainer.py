@@ -63,17 +63,10 @@ class TrainingRun(Run):
         learner.shaping_weight = self.config.policy.shaping_at(self.env_step)
         with self.timed("replay"):
             distribution = self.matchmaker.distribution(self.env_step)
-            share = learner.random_episode_share(self.env_step)
-            from lzero_ma.rollout.matches import OPENING
-
-            short = (
-                round((len(self.progress) - 1) * max(0, 1 - self.env_step / OPENING))
-                if OPENING
-                else 0
-            )
-            collections = self._collection_jobs(
-                replace(distribution, random_share=share, short_envs=short)
-            )
+            random, short = learner.episode_shares(self.env_step)
+            short_envs = round((len(self.progress) - 1) * short)
+            distribution = replace(distribution, random_share=random, short_envs=short_envs)
+            collections = self._collection_jobs(distribution)
             tasks = learner.tasks(self.env_step)
             resources = {name: self.resource(name) for name in (SETUP, LEARNER)}
             jobs = [Job(WorkerState.run_task, (task,), resources) for task in tasks]
@@ -174,11 +167,7 @@ class TrainingRun(Run):
                 dropped,
             )
         episodes = [episode for rollout in rollouts for episode in rollout.episodes]
-        episodes = [
-            episode
-            for episode in episodes
-            if not episode.match.hold and episode.length != episode.match.limit
-        ]  # not the policy's
+        episodes = [episode for episode in episodes if episode.match.counts]
         for episode in episodes:
             metrics = {"return_mean": episode.return_of(), "length_mean": episode.length}
             self._means["collected"].add(metrics | episode.metrics)

@@ -75,15 +75,25 @@ def test_a_greatest_deviation_below_the_least_is_refused():
         setup_of(toys.Bandit, {"policy.model.max_std": 0.05})
 
 
-def test_some_episodes_hold_random_actions_and_are_not_scored(tmp_path):
-    options = {"policy.random_env_steps": 1, "policy.replay_ratio": 0.001}
-    train(partial(toys.Clock, 64), tmp_path, 3840, options | {"env.collector_env_num": 1})
+def test_sparse_rewards_bring_episodes_of_held_random_actions_which_are_not_scored(tmp_path):
+    options = {"policy.random_env_steps": 64, "policy.replay_ratio": 0.001}
+    train(partial(toys.Steady, 64), tmp_path, 3840, options | {"env.collector_env_num": 1})
     actions = final_state(tmp_path)["learner"]["buffer"]["arrays"]["action"].reshape(60, 65)
     held = [row for row in actions[:, :64] if len(set(row)) < 10]
     assert 5 <= len(held) <= 20  # a fifth of 60
     assert {len(set(row)) for row in held} == {2, 4}
     assert all(np.ptp(row.reshape(4, 16), axis=1).max() == 0 for row in held)
     assert sum(row["episodes"] for row in rows_of(tmp_path, "collect")) == 60 - len(held)
+
+
+@pytest.mark.parametrize(("length", "cut", "scored"), [(150, 9, 2), (50, 0, 6 + 3 * 5)])
+def test_dense_rewards_bring_short_episodes_if_any_are_long(length, cut, scored, tmp_path):
+    options = {"policy.random_env_steps": 80, "policy.replay_ratio": 0.001}
+    train(partial(toys.Clock, length), tmp_path, 4 * 300, options)
+    arrays = final_state(tmp_path)["learner"]["buffer"]["arrays"]
+    ends = arrays["observation"][arrays["seen"] & ~arrays["acted"]].ravel().tolist()
+    assert ends.count(100) == cut and set(ends) <= {100, length}
+    assert sum(row["episodes"] for row in rows_of(tmp_path, "collect")) == scored
 
 
 @pytest.mark.parametrize(("steps", "expected"), [(1, 0.05 / 3), (0, 0)])
@@ -147,8 +157,8 @@ def test_noise_softens_discrete_targets_alone(actions):
 def test_a_stored_policy_target_weighs_a_tenth_of_a_fresh_one():
     options = {"policy.batch_size": 2, "policy.reanalyze_ratio": 0.5, "policy.num_unroll_steps": 1}
     setup = setup_of(toys.Bandit, options)
-    shapes = [(1, 4, 1), (1, 4, 1), (1, 4), (1, 4), (2, 4), (2, 4, 1), (1, 4, 1), (2, 4, 2, 1)]
-    targets, group = Targets(*map(np.ones, [*shapes, (2, 4, 1)])), setup.build_policy().groups[0]
+    shapes = [(1, 4, 1), (1, 4, 1), (1, 4), (1, 4), (2, 4), (2, 4, 1), (1, 4, 1), (1, 4, 2, 1)]
+    targets, group = Targets(*map(np.ones, [*shapes, (1, 4, 1)])), setup.build_policy().groups[0]
     window, importance = (torch.ones(0, 4),) * 3, np.ones((2, 2))
     config = setup.config.policy
     for batch in make_batches(torch.ones(4, 1), window, targets, importance, group, config):

@@ -48,7 +48,7 @@ def test_a_true_ending_does_not_bootstrap_and_its_last_transition_counts():
     assert targets.reward[:, 0].tolist() == [3, 4, 0]
     assert targets.continues[:2, 0].tolist() == [True, False]
     assert targets.value[:3, 0].tolist() == [3 + 2, 4, 0]
-    assert targets.policy_counts[:, 0, 0].tolist() == [True, True, False, False]
+    assert targets.policy_counts.tolist() == [[[True]]]
 
 
 def test_a_time_limit_bootstraps_from_the_last_observation():

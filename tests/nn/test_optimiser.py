@@ -34,21 +34,26 @@ def test_adamw_equals_torchs():
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (3, 5), (700, 3), (3, 700)])
-def test_soap_steps_evenly_along_each_singular_vector_of_a_steady_gradient(shape):
+def test_soap_steps_evenly_along_each_left_singular_vector_of_a_steady_gradient(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    gradient, layer = (
-        left * torch.tensor([3.0, 1.0, 0.2]) @ right,
-        nn.Linear(*shape[::-1], bias=False),
-    )
+    gradient = left * torch.tensor([3.0, 1.0, 0.2]) @ right
+    layer = nn.Linear(*shape[::-1], bias=False)
     optimiser = Optimiser([layer], options(learning_rate=0.01, weight_decay=0), epsilon=1e-5)
     for _ in range(800):
         before = layer.weight.detach().clone()
         optimiser.step([(layer.weight * gradient).sum()])
-    # A side too long for a basis keeps its axes, and so gets the gradient's signs, as in Adam.
-    left, right = (side.sign() if 700 in side.shape else side for side in (left, right))
-    close = torch.isclose((before - layer.weight) / 0.01, left @ right, atol=0.1)
+    # Rows too many for a basis keep their axes, and so get the gradient's signs, as in Adam.
+    expected = gradient.sign() if shape[0] == 700 else left @ right.sign()
+    close = torch.isclose((before - layer.weight) / 0.01, expected, atol=0.1)
     assert close.float().mean() > 0.95
+
+
+def test_unasked_the_rate_falls_by_no_budget():
+    config = options(learning_rate=0.5)
+    optimiser = Optimiser([Mlp([1, 1])], config)
+    rates = [optimiser.configure(config, step) for step in (0, 200_000, 800_000, 10**8)]
+    assert rates == pytest.approx([0.5, 0.25, 0.1, 0.05])
 
 
 def test_the_rate_follows_its_cosine():

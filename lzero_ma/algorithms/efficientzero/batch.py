@@ -30,9 +30,9 @@ class Batch(NamedTuple):
     latent_weight: Tensor  # [K, B]
     value: Tensor  # [K + 1, B]
     value_weight: Tensor  # [K + 1, B]
-    policy_first: Tensor  # [K + 1, B, E] means, or probabilities
-    policy_second: Tensor  # [K + 1, B, E] variances
-    policy_weight: Tensor  # [K + 1, B, E]
+    policy_first: Tensor  # [1, B, E] means, or probabilities
+    policy_second: Tensor  # [1, B, E] variances
+    policy_weight: Tensor  # [1, B, E]
     # With a memory: the T decisions up to each position, and the recurrent state before them.
     past: Tensor  # [T, B, O + W] the observation, and the action before it
     past_first: Tensor  # [T, B]
@@ -55,17 +55,15 @@ def make_batches(
     position_weight = targets.reached * (decay / decay.sum()) * share
     value_weight = position_weight.copy()
     value_weight[1:] *= targets.continues
-    freshness = np.full((len(decay), size), STALE_WEIGHT, np.float32)
-    freshness[0, : config.reanalysed_count] = 1
-    freshness /= (freshness * decay).mean() / decay.mean()  # so that the loss keeps its size
-    policy_weight = position_weight * np.tile(freshness, updates)
+    freshness = np.where(np.arange(size) < config.reanalysed_count, 1, STALE_WEIGHT)
+    policy_weight = (np.tile(freshness / freshness.mean(), updates) * share).astype(np.float32)
     dimensions = np.float32(sum(slot.dimensions for slot in group.slots))
     reward, value = (x[..., 0] if x.shape[2] == 1 else x for x in (targets.reward, targets.value))
     arrays = (
         *(targets.action, reward, targets.continues, targets.mover, step_weight),
         *(targets.latent, step_weight * targets.continues, value, value_weight),
         *(targets.policy[:, :, 0], targets.policy[:, :, -1]),
-        targets.policy_counts * (policy_weight / dimensions)[..., None],
+        targets.policy_counts * (policy_weight / dimensions)[:, None],
     )
     tensors = [torch.from_numpy(array).to(features.device, torch.float32) for array in arrays]
     columns = [

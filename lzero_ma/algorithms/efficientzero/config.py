@@ -93,7 +93,8 @@ class PlannerConfig(common.PolicyConfig):
     random_env_steps: int = option(
         None,
         "The first env steps, which are collected with random actions. 0 also turns off later "
-        "random play. None: 10,000, but 1,000 with discrete actions, and 0 from `model_path`.",
+        "random play and short episodes. None: 10,000, but 1,000 with discrete actions, and 0 from "
+        "`model_path`.",
         0,
         10**12,
     )

@@ -10,16 +10,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from lzero_ma.algorithms.base import Learner, Weights, load_weights, weights_of
+from lzero_ma.algorithms.base import EpisodeShares, Learner, Weights, load_weights, weights_of
 from lzero_ma.algorithms.efficientzero.batch import Batch, make_batches
 from lzero_ma.algorithms.efficientzero.config import PlannerConfig, sees_team
+from lzero_ma.algorithms.efficientzero.exploration import Exploration
 from lzero_ma.algorithms.efficientzero.gradients import Gradients
 from lzero_ma.algorithms.efficientzero.loss import Loss, value_errors, with_own_targets
 from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
 from lzero_ma.algorithms.efficientzero.policy import SampledEfficientZeroPolicy
 from lzero_ma.algorithms.efficientzero.reanalysis import Reanalysis, reanalysis_tasks
 from lzero_ma.algorithms.efficientzero.reward_scale import RewardScale
-from lzero_ma.algorithms.efficientzero.sparse import looks_sparse
 from lzero_ma.algorithms.efficientzero.targets import Estimator, make_targets
 from lzero_ma.algorithms.player import ActMode
 from lzero_ma.config.schema import Config
@@ -36,7 +36,6 @@ log = logging.getLogger("lzero_ma")
 _CHUNK_FLOATS = 2**20  # of features; targets are made for as many batches at once as this allows
 WINDOW = 32  # decisions that a memory's gradient flows back through
 POLICY_LR_SCALE = 0.2  # a continuous policy's share of the step, which keeps the value ahead of it
-RANDOM_EPISODES, RANDOM_HALVING = 0.2, 50_000  # their first share, and the env steps that halve it
 _PRIORITY_EXPONENT = 0.6
 _NOISE_STEP = 0.2  # a round's share in the running mean of the model's error
 
@@ -90,7 +89,7 @@ class PlannerLearner(Learner):
         self._ready: dict[int, Draw] = {}  # by group
         self._drawn: dict[int, Draw] = {}
         self._asked: Positions | None = None
-        self._sparse: bool | None = None  # judged once, when the random steps are over
+        self._exploration = Exploration(self.views)
 
     def start_from(self, weights: Weights) -> None:
         super().start_from(weights)
@@ -99,15 +98,8 @@ class PlannerLearner(Learner):
     def exploration(self, env_step: int) -> ActMode:
         return ActMode(explore=True, at_random=env_step < self.config.random_env_steps)
 
-    def random_episode_share(self, env_step: int) -> float:
-        """Where rewards lead somewhere, such episodes only draw a body into a slow gait."""
-        steps, groups = self.config.random_env_steps, range(len(self.views))
-        if not 0 < steps <= env_step or len(self.policy.spec.teams) > 1:
-            return 0.0
-        if self._sparse is None:
-            known = filter(self.buffer.can_sample, groups)
-            self._sparse = all(looks_sparse(self.views[group], group) for group in known)
-        return self._sparse * RANDOM_EPISODES / (1 + env_step / RANDOM_HALVING)
+    def episode_shares(self, env_step: int) -> EpisodeShares:
+        return self._exploration.shares(self.config, env_step)
 
     def tasks(self, env_step: int) -> list[Reanalysis]:
         config, buffer = self.config, self.buffer
@@ -140,6 +132,7 @@ class PlannerLearner(Learner):
             self.buffer.write("target", self._asked, np.concatenate(results)[:, : self._moments])
         self._ready, self._drawn, self._asked = self._drawn, {}, None
         config, (segment, target) = self.config, self.for_storage(segment)
+        self._exploration.longest = int(segment.step.max(initial=self._exploration.longest))
         late = self.buffer.add(segment, **segment.extras | {"target": target})
         for model in self.trained.models:  # one that starts from a trained policy keeps its horizon
             model.discount.clamp_(config.discount_at(env_step), config.discount_at(10**12))
@@ -272,7 +265,7 @@ class PlannerLearner(Learner):
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {
-            "sparse": self._sparse,
+            "exploration": [self._exploration.sparse, self._exploration.longest],
             "scale": self.scale.state_dict(),
             "ready": {str(group): list(draw) for group, draw in self._ready.items()},
             "buffer": self.buffer.state_dict(),
@@ -280,7 +273,7 @@ class PlannerLearner(Learner):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
-        self._sparse = state["sparse"]
+        self._exploration.sparse, self._exploration.longest = state["exploration"]
         self.scale.load_state_dict(state["scale"])
         self._ready = {int(group): Draw(*draw) for group, draw in state["ready"].items()}
         self.buffer.load_state_dict(state["buffer"])

@@ -21,7 +21,7 @@ _RESERVED = ("kind", "env_step", "train_iter", "wall_s", "lr", "grad_norm", "tot
 
 
 VALUE_WEIGHT, TERMINATION_WEIGHT, POLICY_WEIGHT = 2.0, 2.0, 0.25  # beside the reward loss
-SPREAD, POLICY_DEPTH, TWIN_SHARE = 2.0, 1, 1.0
+SPREAD_WEIGHT = 0.4  # beside the consistency loss
 
 
 class Fit(NamedTuple):
@@ -67,19 +67,14 @@ class Loss(nn.Module):
         value_loss, value = _scalar_loss(
             model.value_support, model.value(latent), batch.value, weight
         )
-        if model.twin is not None:
-            weight = weight * TWIN_SHARE
-            value_loss = (
-                value_loss
-                + _scalar_loss(model.value_support, model.twin(latent), batch.value, weight)[0]
-            )
+        twin_loss, _ = _scalar_loss(model.value_support, model.twin(latent), batch.value, weight)
         reward_loss, reward = _scalar_loss(
             model.reward_support, unroll.reward, batch.reward, batch.step_weight
         )
         latent_error = self._latent_error(unroll.latent[1:], batch.latent)
         weight = batch.latent_weight * (config.ssl_loss_weight / latent_error.shape[2])
         losses = {
-            "value": value_loss,
+            "value": value_loss + twin_loss,
             "reward": reward_loss,
             "termination": functional.binary_cross_entropy_with_logits(
                 unroll.continuation,
@@ -87,17 +82,21 @@ class Loss(nn.Module):
                 TERMINATION_WEIGHT * batch.step_weight,
                 reduction="sum",
             ),
-            "policy": self._policy_loss(model, latent, batch),
+            "policy": self._policy_loss(model, unroll.latent[0], batch),
             "consistency": (weight.view(1, -1) @ latent_error.flatten(0, 1)).sum(),
         }
         if unroll.mover is not None:
             log = unroll.mover.log_softmax(2).gather(2, batch.mover.long()[..., None])
             losses["mover"] = -_total(log, batch.latent_weight)
         if config.policy_entropy_weight:
-            entropy = self._entropy(model, *model.predict_policy(latent))
-            losses["entropy"] = -config.policy_entropy_weight * _total(entropy, batch.policy_weight)
-        if SPREAD:
-            losses["spread"] = SPREAD * unroll.latent[0].mean(0).square().mean()
+            entropy = self._entropy(model, *model.predict_policy(unroll.latent[0]))
+            weight = config.policy_entropy_weight * batch.policy_weight[0]
+            losses["entropy"] = -_total(entropy, weight)
+        if self.projection is None:
+            # Each state has unit norm, so states that are centred on zero cannot all be alike, as
+            # the consistency loss would have them where the next observation is a matter of chance.
+            centre = unroll.latent[0].mean(0).square().mean()
+            losses["spread"] = SPREAD_WEIGHT * config.ssl_loss_weight * centre
         losses = {f"{name}_loss": loss for name, loss in losses.items()}
         for name, loss in model.extra_losses(batch, unroll).items():
             if name in losses or name in _RESERVED or not isinstance(name, str):
@@ -111,13 +110,8 @@ class Loss(nn.Module):
         self, model: SampledEfficientZeroModel, latent: Tensor, batch: Batch
     ) -> Tensor:
         """The negative log-likelihood of the search's result."""
-        weight = POLICY_WEIGHT * batch.policy_weight
-        first, second, weight = (
-            x[:POLICY_DEPTH].flatten(0, 1)
-            for x in (batch.policy_first, batch.policy_second, weight)
-        )
-        if len(first) < len(latent):
-            latent = latent[: len(first)]
+        first, second = batch.policy_first[0], batch.policy_second[0]
+        weight = POLICY_WEIGHT * batch.policy_weight[0]
         if model.native and is_native(latent) and not self.factors.count:
             outputs, stds = model.policy(latent), model.std_range
             return compiled_loss(ctree.gaussian_loss, outputs, first, second, weight, *stds)[0]

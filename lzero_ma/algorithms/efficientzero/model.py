@@ -23,9 +23,6 @@ if TYPE_CHECKING:
     from lzero_ma.algorithms.efficientzero.batch import Batch
 
 
-TWIN = True
-
-
 class Unroll(NamedTuple):
     latent: Tensor  # [K + 1, B, L] from the start on
     continuation: Tensor  # [K, B] logits
@@ -71,13 +68,12 @@ class SampledEfficientZeroModel(nn.Module):
         self.representation = self.build_representation(inputs, latent)
         self.dynamics = self.build_dynamics(latent + group.width, sum(self._dynamics_parts))
         self.value = self.build_value(latent, seats * sizes.value_support_size)
-        self.twin = self.build_value(latent, seats * sizes.value_support_size) if TWIN else None
+        self.twin = self.build_value(latent, seats * sizes.value_support_size)
         self.policy = self.build_policy(latent, group.width * (2 if self._any_continuous else 1))
         self.value_prefix = ValuePrefix(config) if sizes.value_prefix else None
         # Whether the compiled core can stand in for it, which it cannot for anything overridden.
         self.native = all(
-            type(part) is Mlp
-            for part in (self.dynamics, self.value, self.twin or self.value, self.policy)
+            type(part) is Mlp for part in (self.dynamics, self.value, self.twin, self.policy)
         ) and all(
             getattr(type(self), name) is getattr(SampledEfficientZeroModel, name)
             for name in ("advance", "predict_policy", "initial_inference", "recurrent_inference")
@@ -153,7 +149,7 @@ class SampledEfficientZeroModel(nn.Module):
     def predict_value(self, latent: Tensor, lower: bool = False) -> Tensor:
         """[N], or [N, seats]. `lower`: the less of the two networks' estimates."""
         value = self._mean(self.value_support, self.value(latent))
-        if lower and self.twin is not None:
+        if lower:
             return value.minimum(self._mean(self.value_support, self.twin(latent)))
         return value
 

@@ -29,8 +29,8 @@ class Targets(NamedTuple):
     reached: np.ndarray  # [K + 1, N] the position exists
     value: np.ndarray  # [K + 1, N, seats]
     latent: np.ndarray  # [K, N, L]
-    policy: np.ndarray  # [K + 1, N, moments, E]
-    policy_counts: np.ndarray  # [K + 1, N, E]
+    policy: np.ndarray  # [1, N, moments, E] the policy learns only from real states
+    policy_counts: np.ndarray  # [1, N, E]
 
 
 def make_targets(
@@ -61,20 +61,20 @@ def make_targets(
     for ahead in range(real):
         value += estimator.discount**ahead * reward[ahead : ahead + steps + 1]
 
-    unrolled, reached, reward = path.at(slice(steps + 1)), reached[: steps + 1], reward[:steps]
+    first, reached, reward = path.at(slice(1)), reached[: steps + 1], reward[:steps]
     if config.model.value_prefix:
         reward = value_prefixes(reward, config.lstm_horizon_len)
-    policy, counts = view.joint_field("target", unrolled)
+    policy, counts = view.joint_field("target", first)
     return Targets(
         action=view.joint_action(path.at(slice(steps)), random),
         reward=reward,
         continues=~terminated[1 : steps + 1],
-        mover=unrolled.seat[1:],
+        mover=path.seat[1 : steps + 1],
         reached=reached,
         value=value,
         latent=latent[depths.index(1) :][:steps],
         policy=policy,
-        policy_counts=counts & (reached & buffer.read("acted", unrolled))[..., None],
+        policy_counts=counts & (reached[:1] & buffer.read("acted", first))[..., None],
     )
 
 
