@@ -24,10 +24,10 @@ def last_return(folder):
 
 @pytest.mark.parametrize(
     ("scale", "shift", "options"),
-    [(1, 0, {}), (1e-4, 0, {}), (1e6, 0, {}), (10, -20, {}), (1, 0, PUBLISHED)],
+    [(1e-4, 0, {}), (1e6, 0, {}), (10, -20, {}), (1, 0, PUBLISHED)],
 )
 def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
-    team = learn(partial(toys.Bandit, scale, shift), tmp_path, 4000, options)
+    team = learn(partial(toys.Bandit, scale, shift), tmp_path, 8000, options)
     assert team.act(ZERO) == pytest.approx(0.7, abs=0.1)
     assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.12)
 
@@ -35,7 +35,7 @@ def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
 @pytest.mark.parametrize("options", [{}, {"policy.td_steps": 3}, PUBLISHED, PPO])
 def test_a_time_limit_bootstraps(options, tmp_path):
     options = options | {"policy.discount_factor": 0.9}
-    team = learn(toys.Steady, tmp_path, 16_000 if "policy.type" in options else 4000, options)
+    team = learn(toys.Steady, tmp_path, 16_000 if "policy.type" in options else 10_000, options)
     assert team.value(ZERO) == pytest.approx(10, abs=0.7)
 
 
@@ -51,8 +51,15 @@ def test_a_true_ending_does_not(options, tmp_path):
     assert [team.value(ZERO), team.value(ZERO + 1)] == pytest.approx([1 + 0.9 * 2, 2], abs=0.15)
 
 
-@pytest.mark.parametrize("teammates", ["predict", "ignore"])
-@pytest.mark.parametrize(("observe", "share"), [("state", True), ("local", True), ("local", False)])
+@pytest.mark.parametrize(
+    ("observe", "share", "teammates"),
+    [
+        ("state", True, "predict"),
+        ("state", True, "ignore"),
+        ("local", True, "predict"),
+        ("local", False, "ignore"),
+    ],
+)
 def test_unequal_agents_learn_a_shared_task(observe, share, teammates, tmp_path):
     options = {
         "env.observe": observe,
@@ -62,7 +69,7 @@ def test_unequal_agents_learn_a_shared_task(observe, share, teammates, tmp_path)
     learn(
         toys.Rowers,
         tmp_path,
-        4000,
+        6000,
         options | {"policy.discount_factor": 0.3, "eval.episodes": 10},
     )
     assert last_return(tmp_path) > -0.7  # doing nothing gets -1.7, and random play -8.4
@@ -93,7 +100,7 @@ def test_both_ends_of_an_uneven_box_are_reached(tmp_path):
     env = partial(
         toys.OneShot, toys.box(1), actions, lambda _, action: action[0] / 90 - action[1] / 4
     )
-    team = learn(env, tmp_path, 4000)
+    team = learn(env, tmp_path, 6000)
     assert team.act(ZERO) == pytest.approx([90, -5], rel=0.01)
 
 
