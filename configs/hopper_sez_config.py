@@ -4,7 +4,7 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="Hopper-v5"),
-    policy=dict(lr_decay_env_steps=500_000),
+    policy=dict(),
     max_env_step=500_000,
 )
 create_config = EasyDict(policy=dict(type="sampled_efficientzero"))

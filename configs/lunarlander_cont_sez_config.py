@@ -4,7 +4,7 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="LunarLanderContinuous-v3"),
-    policy=dict(lr_decay_env_steps=200_000, model=dict(hidden_size=96, latent_state_dim=48)),
+    policy=dict(model=dict(hidden_size=96, latent_state_dim=48)),
     max_env_step=200_000,
 )
 create_config = EasyDict(policy=dict(type="sampled_efficientzero"))

@@ -134,7 +134,7 @@ def tournament(arguments: Namespace) -> None:
 def clone(arguments: Namespace) -> None:
     from lzero_ma.analysis.league_plots import draw_cloning
     from lzero_ma.league import cloning
-    from lzero_ma.rollout.setup import prepare
+    from lzero_ma.storage.stored import prepare_new
     from lzero_ma.workers.signals import deferred_signals
 
     options = _flags_as_options(arguments)
@@ -144,7 +144,7 @@ def clone(arguments: Namespace) -> None:
     schedule = cloning.Schedule(
         **{name: value for name, value in given.items() if value is not None}
     )
-    setup = prepare(arguments.env, cloning.DEFAULTS, options)
+    setup = prepare_new(arguments.env, cloning.DEFAULTS, options)
     with deferred_signals() as stop:
         rows = cloning.clone(arguments.data, setup, arguments.run_dir, schedule, stop)
         draw_cloning(rows, arguments.run_dir / "curve.png")

@@ -18,7 +18,13 @@ def algorithm_module(policy_type: str, name: str) -> Any:
 
 @dataclass(frozen=True)
 class ModelConfig:
-    hidden_size: int = option(64, "Width of every hidden layer.", 4, 4096)
+    hidden_size: int = option(
+        None,
+        "Width of every hidden layer. None: 128, but the planner's is 64 where a task has at most "
+        "32 inputs and 3 continuous actions.",
+        4,
+        4096,
+    )
     hidden_layers: int = option(2, "Hidden layers in each network.", 1, 16)
     frame_stack_num: int = option(
         None,
@@ -41,7 +47,7 @@ class PolicyConfig:
         None, "Use the multi-agent classes. None: if the environment has several agents."
     )
     model_path: str | None = option(
-        None, "A run folder or policy file to start from. Its model's sizes must be this run's."
+        None, "A run folder or policy file to start from. The run takes its model's sizes."
     )
     share_parameters: bool = option(True, "One network for agents that are alike, or one each.")
     discount_factor: float | None = option(

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
+import gymnasium
 import numpy as np
 
 _DEPTH, _ITEMS = 5, 200  # how far into a value the description looks
@@ -53,6 +54,8 @@ def _parts(value: Any) -> list[Any]:
         return [part for item in value.items() for part in item]
     if isinstance(value, partial):
         return [value.func, *value.args, value.keywords]
+    if isinstance(value, gymnasium.Space):  # not its generator, which every sample moves
+        return [repr(value)]
     if isinstance(value, types.MethodType):
         return [value.__func__, value.__self__]
     if isinstance(value, types.CodeType):

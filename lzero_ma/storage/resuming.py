@@ -14,9 +14,10 @@ from lzero_ma.config.resolve import replace, resolve, to_flat
 from lzero_ma.config.schema import OPTIONS, RETIRED, Config
 from lzero_ma.config.script import Script
 from lzero_ma.errors import InputError
-from lzero_ma.rollout.setup import Setup, binding, given_options, prepare, prepare_config
+from lzero_ma.rollout.setup import Setup, binding, given_options, prepare_config
 from lzero_ma.storage.migrations import as_given_then, released_script
 from lzero_ma.storage.run_folder import Header, started_header
+from lzero_ma.storage.stored import prepare_new
 
 log = logging.getLogger("lzero_ma")
 
@@ -50,11 +51,11 @@ def setup_in(folder: Path, script: Script, options: Mapping[str, Any]) -> Setup:
     if (header := started_header(folder)) is None:
         if script.hides_budget and not given.keys() & {"max_env_step", "max_minutes"}:
             raise InputError("this script has no global max_env_step: give --max-env-step")
-        return prepare(script.env, script.options, options)
+        return prepare_new(script.env, script.options, options)
     released = released_script(script.shipped_name, header.format_version)
     command = given_options(script.env, released, options)[0] if released else given
     if not _began(header, as_given_then(binding(command), header.format_version)):
-        return prepare(script.env, script.options, options)
+        return prepare_new(script.env, script.options, options)
     for key in sorted(header.given.keys() & RETIRED.keys()):
         log.warning("%s is no longer an option, so the run goes on without it", key)
     today = _defaults(given) | given

@@ -12,18 +12,23 @@ from typing import Any
 from lzero_ma.algorithms.base import ModelClass
 from lzero_ma.algorithms.build import complete
 from lzero_ma.config.option import brief
-from lzero_ma.config.resolve import flatten, replace, to_flat, unmet_condition
+from lzero_ma.config.policy import PLANNER_TYPE
+from lzero_ma.config.resolve import belongs, flatten, replace, to_flat, unmet_condition
 from lzero_ma.config.schema import OPTIONS
 from lzero_ma.envs.probe import examine
 from lzero_ma.envs.source import ENV_PACKAGES, FAMILIES, EnvLike, find_env, import_named, name_of
 from lzero_ma.errors import InputError
-from lzero_ma.rollout.setup import Setup, find_model_class
+from lzero_ma.rollout.setup import Setup, binding, find_model_class, given_options, prepare
 from lzero_ma.storage.checkpoint import Checkpoints
 from lzero_ma.storage.migrations import last_weights
 from lzero_ma.storage.run_folder import CONFIG_FILE
 from lzero_ma.storage.snapshot import LAST_POLICY_FILE, Snapshot, policy_file
 
 _ENV_FACTORIES = ("env", "parallel_env", "raw_env")
+_SIZES = {
+    f"policy.model.{name}"
+    for name in ("hidden_size", "hidden_layers", "latent_state_dim", "frame_stack_num")
+}
 _SHAPING_KEYS = (
     *("policy.type", "policy.model.", "policy.share_parameters", "policy.teammates"),
     *("policy.ppo.lstm", "env.observe", "env.teams"),
@@ -63,6 +68,15 @@ def _last(folder: Path, model_class: ModelClass | None) -> Snapshot:
     return dataclasses.replace(
         best, weights=last_weights(state), facts={"env_step": state["env_step"]}
     )
+
+
+def prepare_new(env: EnvLike | None, *layers: Mapping[str, Any]) -> Setup:
+    """A new run. The sizes that it leaves open are those of the policy that it starts from."""
+    given, _ = given_options(env, *layers)
+    path, kind = given.get("policy.model_path"), given.get("policy.type", PLANNER_TYPE)
+    theirs = to_flat(Snapshot.load(path).config) if path else {}
+    sizes = {k: theirs[k] for k in _SIZES & theirs.keys() if belongs(k, kind) and not given.get(k)}
+    return dataclasses.replace(prepare(env, *layers, sizes), given=binding(given))
 
 
 def starting_point(setup: Setup) -> Snapshot | None:

@@ -39,6 +39,31 @@ def test_a_run_that_starts_from_a_policy_keeps_its_horizon(tmp_path, monkeypatch
 @pytest.mark.parametrize(
     ("env", "options", "expected"),
     [
+        ("mamujoco:Hopper-3x1", {}, (64, 32)),
+        ("mamujoco:Walker2d-2x3", {}, (128, 64)),
+        ("classic/connect_four-v3", {"league.opponents": "self"}, (128, 64)),
+        ("Pendulum-v1", {"policy.model.hidden_size": 96}, (96, 48)),
+    ],
+)
+def test_the_model_grows_with_the_task(env, options, expected):
+    model = prepare(env, options).config.policy.model
+    assert (model.hidden_size, model.latent_state_dim) == expected
+
+
+def test_a_run_that_starts_from_a_policy_takes_its_sizes_and_resumes(tmp_path):
+    sizes = {"hidden_size": 24, "latent_state_dim": 8, "frame_stack_num": 2}
+    train(toys.Steady, tmp_path / "first", 40, {"policy.model": sizes})
+    options = {"policy.model_path": str(tmp_path / "first")}
+    for steps in (40, 80):
+        model = train(toys.Steady, tmp_path / "next", steps, options)._policy.config.model
+        assert {name: getattr(model, name) for name in sizes} == sizes
+    with pytest.raises(InputError, match="hidden_size=24"):
+        train(toys.Steady, tmp_path / "wide", 40, options | {"policy.model.hidden_size": 48})
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "expected"),
+    [
         (toys.Bandit, {}, 0),
         (toys.OddCouple, {}, 0.01),
         (toys.Bandit, {"policy.policy_entropy_weight": 0.02}, 0.02),

@@ -150,9 +150,7 @@ def test_a_killed_node_is_replaced_and_the_weights_are_the_same(
     assert_same_run(tmp_path, local)
 
 
-@pytest.mark.parametrize(
-    ("env", "planning"), [(toys.Rowers, "joint"), (toys.Nim, "alternating")]
-)
+@pytest.mark.parametrize(("env", "planning"), [(toys.Rowers, "joint"), (toys.Nim, "alternating")])
 def test_each_kind_of_planning_gives_the_local_result(env, planning, cluster, tmp_path):
     for name, place in {"here": {}, "there": on(cluster, 1)}.items():
         train(env, tmp_path / name, 160, {"policy.planning": planning} | place)

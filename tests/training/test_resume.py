@@ -248,3 +248,10 @@ def test_a_difference_that_random_play_never_shows_still_counts(tmp_path):
     with pytest.raises(InputError, match="other code or arguments"):
         train(lambda: toys.Steady(length=600), tmp_path, 80)
     train(lambda: toys.Steady(500), tmp_path, 80)
+
+
+def test_a_space_among_the_arguments_is_the_same_after_it_was_sampled(tmp_path):
+    make = partial(toys.OneShot, toys.box(1), toys.box(1), lambda *_: 0.0)
+    train(make, tmp_path, 40)
+    train(make, tmp_path, 80)
+    assert rows_of(tmp_path)[-1]["env_step"] == 80

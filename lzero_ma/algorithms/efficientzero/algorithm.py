@@ -12,6 +12,7 @@ from lzero_ma.algorithms.efficientzero.multi_agent.policy import (
     MultiAgentSampledEfficientZeroPolicy,
 )
 from lzero_ma.algorithms.efficientzero.policy import SampledEfficientZeroPolicy
+from lzero_ma.config.resolve import replace
 from lzero_ma.config.schema import Config
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
@@ -43,16 +44,23 @@ class Algorithm(base.Algorithm):
                 f"policy.replay_buffer_size must be at least {least:,}: twice "
                 "env.collector_env_num times policy.game_segment_length"
             )
-        fitting = min(
-            10**6, int(DEFAULT_BUFFER_BYTES / row_bytes(spec, stored_fields(spec, policy)))
-        )
         least_std, most_std = policy.model.min_std, policy.model.max_std
         if most_std is not None and most_std < least_std:
             raise InputError(f"policy.model.max_std must be at least its min_std, {least_std}")
         # Noise on every joint adds up: a body that it throws over learns to lie still.
         joints = sum(slot.width for slot in spec.slots if not slot.factors)
         hidden = spec.agent_count > 1 and spec.api != "turns" and not spec.observed_state_size
-        return {
+        small = joints <= 3 and spec.observation_size + spec.observed_state_size <= 32
+        width = policy.model.hidden_size or (64 if small else 128)
+        latent = min(64, max(32, width // 2))
+        sizes = {
+            "policy.model.hidden_size": width,
+            "policy.model.latent_state_dim": policy.model.latent_state_dim or latent,
+        }
+        sized: Any = replace(config, sizes).policy
+        fields = stored_fields(spec, sized)
+        fitting = min(10**6, int(DEFAULT_BUFFER_BYTES / row_bytes(spec, fields)))
+        return sizes | {
             "policy.model.frame_stack_num": 3 if hidden else 1,
             "policy.model.max_std": max(2 * least_std, JOINT_NOISE / (joints or 1)),
             "policy.planning": planning,

@@ -20,7 +20,9 @@ PREFIX: Condition = {"policy.model.value_prefix": (True,)}
 
 @dataclass(frozen=True)
 class ModelConfig(common.ModelConfig):
-    latent_state_dim: int = option(32, "Size of the latent state.", 4, 4096)
+    latent_state_dim: int = option(
+        None, "Size of the latent state. None: half the width, from 32 to 64.", 4, 4096
+    )
     num_of_sampled_actions: int = option(
         None,
         "Candidate actions at a node; a search tries at most `num_simulations` of them. None: 8 "

@@ -21,6 +21,7 @@ _RESERVED = ("kind", "env_step", "train_iter", "wall_s", "lr", "grad_norm", "tot
 
 
 VALUE_WEIGHT, TERMINATION_WEIGHT, POLICY_WEIGHT = 2.0, 2.0, 0.25  # beside the reward loss
+KEPT_MEAN = 0.95
 SPREAD_WEIGHT = 0.4  # beside the consistency loss
 
 
@@ -111,6 +112,7 @@ class Loss(nn.Module):
     ) -> Tensor:
         """The negative log-likelihood of the search's result."""
         first, second = batch.policy_first[0], batch.policy_second[0]
+        first = torch.where(model.continuous, first * KEPT_MEAN, first)
         weight = POLICY_WEIGHT * batch.policy_weight[0]
         if model.native and is_native(latent) and not self.factors.count:
             outputs, stds = model.policy(latent), model.std_range

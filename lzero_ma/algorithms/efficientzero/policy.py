@@ -186,7 +186,9 @@ class SampledEfficientZeroPolicy(Policy):
             value = model.predict_value(torch.from_numpy(latent).to(model.continuous.device), True)
             return value.cpu().numpy().reshape(len(seat), -1)
         slots, roots = self._deciding(group, self.roots(group, seat, legal, seed))
-        result = self.search_from(group, slots, latent, roots, settings.rollout(), cautious=True)
+        result = self.search_from(
+            group, slots, latent, roots, settings.rollout(), settings.CAUTIOUS
+        )
         return result.value.reshape(len(seat), -1)
 
     def _deciding(self, group: int, roots: Roots) -> tuple[Sequence[Slot], Roots]:

@@ -3,7 +3,7 @@
 from lzero_ma.algorithms.efficientzero.config import RULES, PlannerConfig
 from lzero_ma.search.tree_search import SearchSettings
 
-_PLAYING_SPREAD = 0.5  # when nothing is to be learnt, candidates stay where the model is sure
+CAUTIOUS = True
 OPTIMISM = 0.5  # where the tree chooses for everyone, so that its best edge is what would happen
 ROLLOUT_STEPS, ROLLOUT_JITTER = 3, 0.5  # and the share of its noise that the policy keeps there
 
@@ -21,7 +21,9 @@ def exploring(config: PlannerConfig) -> SearchSettings:
 
 
 def playing(config: PlannerConfig, temperature: float) -> SearchSettings:
-    return reanalysing(config, temperature=temperature, spread=_PLAYING_SPREAD)
+    """With nothing to be learnt, candidates stay close: their noise would enter the action."""
+    spread = min(0.5, config.model.min_std / config.model.max_std)
+    return reanalysing(config, temperature=temperature, spread=spread)
 
 
 def bare_policy(sampled: bool) -> SearchSettings:

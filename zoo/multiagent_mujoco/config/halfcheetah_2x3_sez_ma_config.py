@@ -1,16 +1,9 @@
 """HalfCheetah with an agent for each leg."""
 
-from easydict import EasyDict
+from lzero_ma.cli import train_script
+from lzero_ma.zoo.multiagent_mujoco.config import configs_for
 
-main_config = EasyDict(
-    env=dict(env_id="mamujoco:HalfCheetah-2x3", observe="state"),
-    policy=dict(multi_agent=True, lr_decay_env_steps=500_000),
-    eval=dict(every_env_steps=50_000),
-    max_env_step=500_000,
-)
-create_config = EasyDict(policy=dict(type="sampled_efficientzero"))
+main_config, create_config = configs_for("HalfCheetah-2x3")
 
 if __name__ == "__main__":
-    from lzero_ma.cli import train_script
-
     train_script(main_config, create_config)

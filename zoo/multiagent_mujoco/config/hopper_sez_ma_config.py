@@ -4,7 +4,7 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="mamujoco:Hopper-3x1", observe="state"),
-    policy=dict(multi_agent=True, lr_decay_env_steps=500_000),
+    policy=dict(multi_agent=True),
     eval=dict(every_env_steps=50_000),
     max_env_step=500_000,
 )

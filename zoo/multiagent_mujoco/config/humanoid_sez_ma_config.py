@@ -1,20 +1,9 @@
 """Humanoid with an agent for the upper body and one for the legs."""
 
-from easydict import EasyDict
+from lzero_ma.cli import train_script
+from lzero_ma.zoo.multiagent_mujoco.config import configs_for
 
-main_config = EasyDict(
-    env=dict(env_id="mamujoco:Humanoid-9|8", observe="state"),
-    policy=dict(
-        multi_agent=True,
-        lr_decay_env_steps=500_000,
-        model=dict(hidden_size=96, latent_state_dim=48),
-    ),
-    eval=dict(every_env_steps=50_000),
-    max_env_step=500_000,
-)
-create_config = EasyDict(policy=dict(type="sampled_efficientzero"))
+main_config, create_config = configs_for("Humanoid-9|8")
 
 if __name__ == "__main__":
-    from lzero_ma.cli import train_script
-
     train_script(main_config, create_config)

@@ -5,7 +5,7 @@ from easydict import EasyDict
 main_config = EasyDict(
     env=dict(env_id="slimevolley:1v1", kwargs=dict(repeat=3)),
     # Mixing its moves gains nothing against a player that does not adapt, and costs points.
-    policy=dict(discount_factor=0.98, lr_decay_env_steps=700_000, eval_temperature=0.0),
+    policy=dict(discount_factor=0.98, eval_temperature=0.0),
     league=dict(opponents="self", evaluate_against=["builtin"]),
     eval=dict(every_env_steps=50_000),
     max_env_step=700_000,

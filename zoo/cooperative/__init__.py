@@ -1,0 +1,1 @@
+"""Teams with a shared reward, from lbforaging and mpe2."""
