@@ -97,6 +97,7 @@ def read_scores() -> dict[Key, float]:
 
 
 def record(key: Key, found: float) -> None:
+    RESULTS.mkdir(exist_ok=True)
     with FileLock(Path(tempfile.gettempdir()) / "lzero-ma-ablations.lock"):
         rows = [[*key, round(x, 3)] for key, x in sorted((read_scores() | {key: found}).items())]
         SCORES.write_text(as_csv([["mechanism", "task", "seed", "score"], *rows]))

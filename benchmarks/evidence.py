@@ -2,39 +2,32 @@
 
     python benchmarks/evidence.py hopper/planner walker2d/mappo [--seeds 0 1] [--jobs N]
 
-A finished run becomes benchmarks/results/TASK/METHOD/seedN.csv. The same command resumes.
+A finished run becomes benchmarks/results/TASK/METHOD/seedN.csv. The same command resumes all
+but SAC, which needs `pip install stable-baselines3`.
 """
 
 import argparse
-import math
 import os
-import platform
-import re
 import shlex
-import statistics
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from results import CONTROL, METHODS, RESULTS, ROOT, TASKS, on_cpu, read_method, write_curve
+from results import RESULTS, ROOT, TASKS, options_of, write_curve
+from timing import processor
 
 from lzero_ma.storage.metrics import read_rows
 
 
-def arguments_for(task: str, method: str, seed: int) -> list[str]:
-    options = {"workers.count": 0, **METHODS[method].options}
-    arguments = ["train", TASKS[task].target, "--seed", str(seed), "--device", "cpu"]
-    if METHODS[method].equal_minutes:
-        if not (control := on_cpu(read_method(task, CONTROL), provenance()["cpu"])):
-            sys.exit(f"{task}/{method} gets the minutes of {task}/{CONTROL} on this CPU: run that")
-        minutes = math.ceil(statistics.median(curve.minutes[-1] for curve in control))
-        options |= {"max_env_step": 10**9, "max_minutes": minutes}
-    elif TASKS[task].env_steps:
-        options = {"max_env_step": TASKS[task].env_steps} | options
-    return arguments + [
-        part for pair in options.items() for part in ("--set", "{}={}".format(*pair))
-    ]
+def command_for(task: str, method: str, seed: int) -> list[str]:
+    if method == "sac":
+        limits = ["--minutes", str(TASKS[task].minutes), "--seed", str(seed)]
+        return ["python", "benchmarks/sac.py", TASKS[task].body, *limits]
+    command = ["python", "-m", "lzero_ma", "train", TASKS[task].target, "--seed", str(seed)]
+    for key, value in options_of(task, method).items():
+        command += ["--set", f"{key}={value}"]
+    return [*command, "--device", "cpu"]
 
 
 def provenance() -> dict[str, str]:
@@ -42,19 +35,16 @@ def provenance() -> dict[str, str]:
         return subprocess.check_output(["git", *arguments], cwd=ROOT, text=True).strip()
 
     changed = git("status", "--porcelain", "--", "lzero_ma", "ctree", "zoo", "configs")
-    cpus = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.*)", cpus.read_text()) if cpus.exists() else None
-    return {
-        "commit": git("rev-parse", "--short", "HEAD") + (" with changes" if changed else ""),
-        "cpu": named[1] if named else platform.processor(),
-    }
+    commit = git("rev-parse", "--short", "HEAD") + (" with changes" if changed else "")
+    return {"commit": commit, "cpu": processor()}
 
 
 def run(task: str, method: str, seed: int, runs: Path) -> int:
-    arguments, folder = arguments_for(task, method, seed), runs / task / method / f"seed{seed}"
-    facts = {"command": shlex.join(["lzero-ma", *arguments]), **provenance()}
-    arguments += ["--run-dir", str(folder), "--set", "log.progress=False"]
-    if status := subprocess.call([sys.executable, "-m", "lzero_ma", *arguments], cwd=ROOT):
+    command, folder = command_for(task, method, seed), runs / task / method / f"seed{seed}"
+    facts = {"command": shlex.join(command), **provenance()}
+    command += ["--run-dir", str(folder)]
+    command += [] if method == "sac" else ["--set", "log.progress=False"]
+    if status := subprocess.call([sys.executable, *command[1:]], cwd=ROOT):
         return status
     rows = [row for row in read_rows(folder) if row["kind"] == "eval"]
     write_curve(RESULTS / task / method / f"seed{seed}.csv", facts, rows)

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -19,16 +19,19 @@ CONTROL = "planner"
 class Method:
     label: str
     options: dict[str, Any]
-    equal_minutes: bool = False  # runs for as long as the planner did, not for as many steps
+    timed: bool = False  # runs for its task's minutes, not for its env steps
 
 
 @dataclass(frozen=True)
 class Task:
     label: str
     target: str  # a config script or an environment
-    reference: str  # TUNED: the best published return at 1M env steps. UNTUNED: random play's.
-    methods: tuple[str, ...] = (CONTROL, "mappo")
-    env_steps: int | None = None  # None: the script's own
+    methods: tuple[str, ...] = (CONTROL,)
+    options: dict[str, Any] = field(default_factory=dict)
+    reference: str = ""  # what others publish, or what random play gets
+    minutes: int = 20  # of one core, at which the planner meets the baselines
+    mappo: tuple[float, int] = (0.99, 2_000_000)  # its discount, and about the steps that it gets
+    body: str = ""  # the same task for one agent
 
 
 @dataclass(frozen=True)
@@ -42,55 +45,91 @@ class Curve:
     returns: np.ndarray
 
 
-_STEADY_RATE = {"policy.lr_decay_env_steps": None}  # the scripts decay it over their own steps
-_MAPPO = {
-    "eval.every_env_steps": 100_000,
-    "policy.type": "mappo",
-    "policy.model.hidden_size": 128,
-} | _STEADY_RATE
+_OWN_ACTION = {"policy.teammates": "ignore"}
+_INDEPENDENT = _OWN_ACTION | {"env.observe": "local", "policy.share_parameters": False}
+_MAPPO = {"policy.type": "mappo", "policy.model.hidden_size": 128, "eval.every_env_steps": 100_000}
 METHODS = {
     CONTROL: Method("planner", {}),
     "mappo": Method("MAPPO", _MAPPO, True),
-    "independent": Method(
-        "strictly independent",
-        {
-            "env.observe": "local",
-            "policy.teammates": "ignore",
-            "max_env_step": 1_000_000,
-            "policy.lr_decay_env_steps": 1_000_000,
-        },
+    "sac": Method("SAC", {}, True),
+    "own_action": Method("own-action", _OWN_ACTION),
+    "independent": Method("fully independent", _INDEPENDENT),
+    "with_state": Method(
+        "fully independent, trained with the state",
+        _INDEPENDENT | {"policy.train_with_state": True},
     ),
-    "no_reanalysis": Method("no reanalysis", {"policy.reanalyze_ratio": 0}),
-    "no_search": Method("acting without search", {"policy.collect_with_pure_policy": True}),
-    "published": Method("`published` preset", {"preset": "published"} | _STEADY_RATE, True),
-    "one_agent": Method(
-        "one agent", {"env.env_id": "mamujoco:Hopper", "policy.multi_agent": False}
+    "own_trees": Method("`independent`", {"policy.planning": "independent"}),
+}
+SETTINGS = (CONTROL, "own_action", "independent", "with_state")
+BASELINES = ("mappo", "sac")
+
+
+def _body(label: str, script: str, reference: str, body: str, **more: Any) -> Task:
+    script = f"zoo/multiagent_mujoco/config/{script}_sez_ma_config.py"
+    more = {"methods": (CONTROL, *BASELINES), "options": {"eval.every_env_steps": 25_000}} | more
+    return Task(label, script, reference=reference, body=body, **more)
+
+
+def _team(label: str, script: str, **more: Any) -> Task:
+    script = f"zoo/cooperative/config/{script}_config.py"
+    return Task(label, script, (CONTROL, "own_trees", "mappo"), **more)
+
+
+def _unscripted(target: str, env_steps: int, reference: str = "") -> Task:
+    options = {"max_env_step": env_steps, "eval.every_env_steps": min(25_000, env_steps // 4)}
+    return Task(f"`{target}`", target, options=options, reference=reference)
+
+
+BODIES = {
+    "hopper": _body(
+        "Hopper 3x1",
+        "hopper",
+        "3,600",
+        "Hopper-v5",
+        methods=(*SETTINGS, *BASELINES),
+        mappo=(0.995, 2_000_000),
     ),
-    "mappo_discount": Method(
-        "MAPPO, the planner's discount of 0.997", _MAPPO | {"policy.discount_factor": 0.997}
+    "halfcheetah": _body("HalfCheetah 2x3", "halfcheetah_2x3", "8,800", "HalfCheetah-v5"),
+    "walker2d": _body("Walker2d 2x3", "walker2d", "7,500", "Walker2d-v5"),
+    "ant": _body("Ant 4x2", "ant_4x2", "5,900", "Ant-v5"),
+    "humanoid": _body("Humanoid 9\\|8", "humanoid", "", "", methods=(CONTROL,)),
+    "lunarlander": Task(
+        "LunarLanderContinuous",
+        "configs/lunarlander_cont_sez_config.py",
+        (CONTROL, *BASELINES),
+        minutes=10,
+        body="LunarLanderContinuous-v3",
     ),
-    "mappo_between": Method("MAPPO, discount 0.995", _MAPPO | {"policy.discount_factor": 0.995}),
 }
-_BODY = "zoo/multiagent_mujoco/config/{}_sez_ma_config.py"
-TUNED = {
-    "hopper": Task("Hopper 3x1", _BODY.format("hopper"), "2,200", tuple(METHODS)),
-    "halfcheetah": Task("HalfCheetah 2x3", _BODY.format("halfcheetah_2x3"), "6,370"),
-    "walker2d": Task("Walker2d 2x3", _BODY.format("walker2d"), "2,700"),
-    "ant": Task("Ant 4x2", _BODY.format("ant_4x2"), "4,766"),
-    "lunarlander": Task("LunarLanderContinuous", "configs/lunarlander_cont_sez_config.py", "170"),
+TEAMS = {
+    "foraging_8x8": _team("Foraging 8x8-2p-2f-coop", "foraging"),
+    "foraging_10x10": _team(
+        "Foraging 10x10-3p-3f", "foraging", options={"env.env_id": "Foraging-10x10-3p-3f-v3"}
+    ),
+    "simple_spread": _team("`simple_spread`", "simple_spread", minutes=10),
 }
-UNTUNED = {
-    name: Task(target, target, random_play, (CONTROL,), env_steps)
-    for name, target, random_play, env_steps in [
-        ("pendulum", "Pendulum-v1", "-1,315", 40_000),
-        ("acrobot", "Acrobot-v1", "-500", 100_000),
-        ("double_pendulum", "InvertedDoublePendulum-v5", "39.4", 100_000),
-        ("reacher", "mamujoco:Reacher-2x1", "-43.7", 100_000),
-        ("swimmer", "mamujoco:Swimmer-2x1", "-5.03", 200_000),
-        ("simple_spread", "mpe2.simple_spread_v4:parallel_env", "-28.6", 200_000),
-    ]
+# Each beside the script for another split of its body.
+SPLITS = {
+    "halfcheetah_6x1": _unscripted("mamujoco:HalfCheetah-6x1", 200_000, "halfcheetah"),
+    "ant_2x4": _unscripted("mamujoco:Ant-2x4", 200_000, "ant"),
 }
-TASKS = TUNED | UNTUNED
+OTHERS = {
+    "acrobot": _unscripted("Acrobot-v1", 100_000, "-500"),
+    "double_pendulum": _unscripted("InvertedDoublePendulum-v5", 100_000, "39.4"),
+    "reacher": _unscripted("mamujoco:Reacher-2x1", 100_000, "-43.7"),
+    "swimmer": _unscripted("mamujoco:Swimmer-2x1", 200_000, "-5.03"),
+}
+TASKS = BODIES | TEAMS | SPLITS | OTHERS
+
+
+def options_of(task_name: str, method_name: str) -> dict[str, Any]:
+    task, method = TASKS[task_name], METHODS[method_name]
+    options = {"workers.count": 0} | task.options | method.options
+    if method.timed:
+        discount, env_steps = task.mappo
+        options |= {"max_env_step": 10**9, "max_minutes": task.minutes}
+        options |= {"policy.discount_factor": discount, "policy.lr_decay_env_steps": env_steps}
+    return options
 
 
 def write_curve(path: Path, facts: Mapping[str, str], rows: Sequence[Mapping[str, Any]]) -> None:
@@ -117,8 +156,3 @@ def read_method(task: str, method: str) -> list[Curve]:
         )
         curves.append(Curve(int(path.stem.removeprefix("seed")), facts, *map(np.array, columns)))
     return sorted(curves, key=lambda curve: curve.seed)
-
-
-def on_cpu(curves: list[Curve], cpu: str) -> list[Curve]:
-    """Minutes can be compared only between runs on one kind of processor."""
-    return [curve for curve in curves if curve.facts["cpu"] == cpu]

@@ -1,31 +1,48 @@
 """Writes docs/results.md and the curves' figures, from results_template.md and results/."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import median, mode
+from statistics import median
 from string import Template
 from typing import Any
 
 import numpy as np
-from results import CONTROL, METHODS, ROOT, TASKS, TUNED, UNTUNED, Curve, on_cpu, read_method
+import small_tasks
+from ablations import MECHANISMS, QUICK, read_scores
+from results import (
+    BASELINES,
+    BODIES,
+    CONTROL,
+    METHODS,
+    OTHERS,
+    ROOT,
+    SETTINGS,
+    SPLITS,
+    TASKS,
+    TEAMS,
+    Curve,
+    read_method,
+)
 
 from lzero_ma.analysis.figures import panels
 from lzero_ma.analysis.report import figure
 
 PAGE, IMAGES = ROOT / "docs" / "results.md", ROOT / "docs" / "images"
 _AXES = {"env_step": "env steps", "minutes": "minutes on one core"}
-_CPUS = [curve.facts["cpu"] for name in TUNED for curve in read_method(name, CONTROL)]
-CLOCK = mode(_CPUS)  # the processor whose minutes are shown
+_MISSING = "not run"
 
 
-def returns_at(curves: list[Curve], env_step: float = np.inf) -> str:
-    """The median, then every seed, of the last evaluation up to `env_step`."""
-    if not curves:
-        return "not run"
-    if min(curve.env_step[-1] for curve in curves) < env_step < np.inf:
-        return "ends earlier"
-    found = [curve.returns[curve.env_step <= env_step][-1] for curve in curves]
+def summary(found: Sequence[float]) -> str:
+    """The median, then every seed."""
+    if not found:
+        return _MISSING
     seeds = "; ".join(map(figure, found)) if len(found) > 1 else "one seed"
     return f"**{figure(median(found))}** ({seeds})"
+
+
+def returns(curves: list[Curve], axis: str = "env_step", limit: float = np.inf) -> str:
+    """Of each seed's last evaluation up to `limit`."""
+    return summary([curve.returns[getattr(curve, axis) <= limit][-1] for curve in curves])
 
 
 def steps(curves: list[Curve]) -> str:
@@ -33,58 +50,125 @@ def steps(curves: list[Curve]) -> str:
 
 
 def minutes(curves: list[Curve]) -> str:
-    timed = on_cpu(curves, CLOCK)
-    return f"{median(curve.minutes[-1] for curve in timed):.0f}" if timed else ""
+    return f"{median(curve.minutes[-1] for curve in curves):.0f}" if curves else ""
+
+
+def at_equal_minutes(name: str, baselines: Sequence[str]) -> list[str]:
+    """The planner's returns after the task's minutes, and then each baseline's with its steps."""
+    ours, limit = read_method(name, CONTROL), TASKS[name].minutes
+    cpus, cells = {curve.seed: curve.facts["cpu"] for curve in ours}, []
+    for method in baselines:
+        theirs = read_method(name, method)
+        if any(cpus.get(c.seed, c.facts["cpu"]) != c.facts["cpu"] for c in theirs):
+            raise ValueError(f"{name}/{method} and the planner ran a seed on different processors")
+        cells.append(f"{returns(theirs)}, {steps(theirs)} steps" if theirs else _MISSING)
+    return [str(limit), returns(ours, "minutes", limit), *cells]
 
 
 def table(heading: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [heading, ["---"] * len(heading), *rows])
 
 
-def page() -> str:
-    planner, mappo = [], []
-    for name, task in TUNED.items():
-        ours, theirs = read_method(name, CONTROL), read_method(name, "mappo")
-        planner.append([task.label, steps(ours), minutes(ours), returns_at(ours), task.reference])
-        early = [returns_at(theirs, env_step) for env_step in (ours[0].env_step[-1], 10**6)]
-        mappo.append([task.label, *early, returns_at(theirs), steps(theirs)])
-    ablations = [
-        [METHODS[method].label, steps(runs), minutes(runs)]
-        + [returns_at(runs, env_step) for env_step in (200_000, np.inf)]
-        for method in TUNED["hopper"].methods
-        if method != "mappo"
+def body_tables() -> dict[str, str]:
+    planner, timed = [], []
+    for name, task in BODIES.items():
+        runs = read_method(name, CONTROL)
+        early = returns(runs, limit=200_000)
+        planner.append([task.label, steps(runs), minutes(runs), early, returns(runs)])
+        planner[-1].append(task.reference)
+        if task.body:
+            timed.append([task.label, *at_equal_minutes(name, BASELINES)])
+    settings = [
+        ["shared" if method == CONTROL else METHODS[method].label, minutes(runs)]
+        + [returns(runs, limit=limit) for limit in (200_000, np.inf)]
+        for method in SETTINGS
         for runs in [read_method("hopper", method)]
     ]
-    untuned = [
-        [f"`{task.label}`", steps(runs), returns_at(runs), task.reference]
-        for name, task in UNTUNED.items()
-        for runs in [read_method(name, CONTROL)]
-    ]
-    costs = ["Env steps", "Minutes"]
-    return Template((Path(__file__).parent / "results_template.md").read_text("utf-8")).substitute(
-        clock=CLOCK,
-        planner=table(["Task", *costs, "Return", "Best published at 1M"], planner),
-        mappo=table(["Task", "At equal steps", "At 1M", "At equal minutes", "Its steps"], mappo),
-        ablations=table(["Hopper 3x1", *costs, "At 200k", "At the end"], ablations),
-        untuned=table(["Environment", "Env steps", "Return", "Random play"], untuned),
-    )
+    ends = ["At 200k", "At the end"]
+    return {
+        "planner": table(["Task", "Env steps", "Minutes", *ends, "Published at 10M"], planner),
+        "baselines": table(["Task", "Minutes", "Planner", "MAPPO", "SAC"], timed),
+        "settings": table(["Hopper 3x1", "Minutes", *ends], settings),
+    }
+
+
+def team_tables() -> dict[str, str]:
+    by_steps, timed = [], []
+    for name, task in TEAMS.items():
+        ours = read_method(name, CONTROL)
+        limit = ours[0].env_step[-1] if ours else np.inf
+        found = [returns(read_method(name, method), limit=limit) for method in task.methods]
+        by_steps.append([task.label, steps(ours), *found])
+        timed.append([task.label, *at_equal_minutes(name, ["mappo"])])
+    return {
+        "teams": table(["Task", "Env steps", "`joint`", "`independent`", "MAPPO"], by_steps),
+        "timed_teams": table(["Task", "Minutes", "`joint`", "MAPPO"], timed),
+    }
+
+
+def unscripted_tables() -> dict[str, str]:
+    splits, others = [], []
+    for name, task in SPLITS.items():
+        theirs = returns(read_method(task.reference, CONTROL), limit=task.options["max_env_step"])
+        beside = f"{TASKS[task.reference].label}: {theirs}"
+        splits.append([task.label, returns(read_method(name, CONTROL)), beside])
+    for name, task in OTHERS.items():
+        runs = read_method(name, CONTROL)
+        others.append([task.label, steps(runs), returns(runs), task.reference])
+    return {
+        "splits": table(["Environment", "At 200k", "The script at 200k"], splits),
+        "others": table(["Environment", "Env steps", "Return", "Random play"], others),
+    }
+
+
+def mechanism_tables() -> dict[str, str]:
+    recorded = read_scores()
+
+    def scores(name: str, task: str) -> list[float]:
+        return [score for key, score in recorded.items() if key[:2] == (name, task)]
+
+    def listed(name: str, task: str) -> str:
+        return "; ".join(map(figure, scores(name, task))) or _MISSING
+
+    known, ablations = [], []
+    for name, task in small_tasks.TASKS.items():
+        right = " to ".join(map(figure, sorted(set(task.right))))
+        known.append([f"`{name}`", f"{task.env_steps // 1000}k", right, listed("default", name)])
+    for name, mechanism in MECHANISMS.items():
+        quick = [(task, score) for task in QUICK for score in scores(name, task)]
+        wrong = {f"`{task}`" for task, score in quick if not small_tasks.TASKS[task].solved(score)}
+        verdict = ", ".join(sorted(wrong)) or ("none" if quick else _MISSING)
+        larger = "<br>".join(f"`{task}` {listed(name, task)}" for task in mechanism.tasks)
+        ablations.append([mechanism.label, verdict, larger])
+    return {
+        "known": table(["Task", "Env steps", "Right", "Each seed"], known),
+        "ablations": table(["Change", "Quick tasks that go wrong", "Each seed's score"], ablations),
+    }
+
+
+def page() -> str:
+    curves = [c for name, task in TASKS.items() for m in task.methods for c in read_method(name, m)]
+    cpus = " or ".join(sorted({curve.facts["cpu"] for curve in curves}))
+    tables = body_tables() | team_tables() | unscripted_tables() | mechanism_tables()
+    template = (Path(__file__).parent / "results_template.md").read_text("utf-8")
+    return Template(template).substitute(tables, cpus=cpus)
 
 
 def draw(axes: Any, task: str, axis: str) -> None:
-    """Every seed of the planner and MAPPO."""
-    for method, colour in ((CONTROL, "C0"), ("mappo", "C1")):
-        curves = read_method(task, method)
-        for number, curve in enumerate(on_cpu(curves, CLOCK) if axis == "minutes" else curves):
+    """Every seed of the planner and the baselines."""
+    for colour, method in enumerate((CONTROL, *BASELINES)):
+        for number, curve in enumerate(read_method(task, method)):
             label = None if number else METHODS[method].label
-            axes.plot(getattr(curve, axis), curve.returns, colour, lw=1, label=label)
+            axes.plot(getattr(curve, axis), curve.returns, f"C{colour}", lw=1, label=label)
     scale = "log" if axis == "env_step" else "linear"
-    axes.set(title=TASKS[task].label, xlabel=_AXES[axis], xscale=scale)
+    axes.set(title=TASKS[task].label.replace("\\", ""), xlabel=_AXES[axis], xscale=scale)
 
 
 if __name__ == "__main__":
     PAGE.write_text(page(), encoding="utf-8")
-    cells = [(task, axis) for axis in _AXES for task in TUNED]
-    with panels(len(cells), IMAGES / "results.png", size=(3, 2.4), columns=len(TUNED)) as all_axes:
+    names = list(BODIES)
+    cells = [(task, axis) for row in (names[:3], names[3:]) for axis in _AXES for task in row]
+    with panels(len(cells), IMAGES / "results.png", size=(3.4, 2.4)) as all_axes:
         for axes, cell in zip(all_axes, cells, strict=True):
             draw(axes, *cell)
         all_axes[0].legend()

@@ -1,14 +1,27 @@
 """What the speed benchmarks share."""
 
+import platform
+import re
 import time
 from collections.abc import Callable
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
 from lzero_ma import ctree
+
+
+def processor() -> str:
+    """With its family and model, since clouds give several generations one name."""
+    cpus = Path("/proc/cpuinfo")
+    text = cpus.read_text() if cpus.exists() else ""
+    found = [re.search(rf"{key}\s*: (.*)", text) for key in ("model name", "cpu family", "model")]
+    if not all(found):
+        return platform.processor()
+    return "{} (family {}, model {})".format(*(match[1] for match in found))
 
 
 def least_seconds(function: Callable[[], Any], repeats: int = 20) -> float:

@@ -2,7 +2,7 @@
 
 import importlib
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from lzero_ma.config.option import SET, group, option
 
@@ -42,6 +42,8 @@ class ModelConfig:
 
 @dataclass(frozen=True)
 class PolicyConfig:
+    LR_HALVING_ENV_STEPS: ClassVar = 200_000
+
     type: str = option(PLANNER_TYPE, "The planner, or a PPO baseline.", choices=tuple(ALGORITHMS))
     multi_agent: bool = option(
         None, "Use the multi-agent classes. None: if the environment has several agents."
@@ -66,7 +68,7 @@ class PolicyConfig:
     lr_decay_env_steps: int | None = option(
         None,
         "The learning rate falls along a cosine to a tenth over this many env steps. None: it "
-        "halves in the first 200,000, and falls ever more slowly to a tenth.",
+        "halves in the first 200,000 (PPO: two million), and falls ever more slowly to a tenth.",
         1,
         10**12,
     )

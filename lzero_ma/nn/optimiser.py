@@ -20,7 +20,6 @@ _MOMENTUM = 0.9
 _WIDEST_BASIS = 600  # more rows keep their own axes: the eigenvectors would cost too much
 _COVARIANCE_EVERY, _COVARIANCE_DECAY = 3, 0.97
 _BASIS_EVERY, _FIRST_BASIS = 50, 9
-HALVING_ENV_STEPS = 200_000  # of the learning rate
 _WARM_UP = 20  # updates
 
 
@@ -108,7 +107,7 @@ class Optimiser:
             progress = min(1.0, env_step / config.lr_decay_env_steps)
             self._rate *= 0.55 + 0.45 * math.cos(math.pi * progress)
         else:  # by no budget, so that a run can be extended
-            self._rate *= max(0.1, 1 / (1 + env_step / HALVING_ENV_STEPS))
+            self._rate *= max(0.1, 1 / (1 + env_step / config.LR_HALVING_ENV_STEPS))
         return self._rate
 
     def step(self, losses: Sequence[Tensor]) -> Tensor:

@@ -15,6 +15,7 @@ from lzero_ma.algorithms.efficientzero.targets import Targets
 from lzero_ma.config.resolve import resolve
 from lzero_ma.errors import InputError
 from lzero_ma.nn.features import Inputs
+from lzero_ma.nn.optimiser import Optimiser
 from lzero_ma.rollout.setup import prepare
 from tests import toys
 from tests.helpers import EAGER, collect, final_state, rows_of, setup_of, stirred, train
@@ -24,6 +25,14 @@ def test_the_horizon_grows_by_one_factor_unless_the_discount_is_given():
     horizons = [1 / (1 - resolve().policy.discount_at(n)) for n in (0, 75_000, 150_000, 10**6)]
     assert horizons == pytest.approx([50, (50 * 1000 / 3) ** 0.5, 1000 / 3, 1000 / 3])
     assert resolve({"policy.discount_factor": 0.999}).policy.discount_at(0) == 0.999
+
+
+@pytest.mark.parametrize(("kind", "halving"), [("sampled_efficientzero", 2e5), ("mappo", 2e6)])
+def test_the_learning_rate_halves_by_the_algorithms_own_pace(kind, halving):
+    setup = setup_of(toys.Bandit, {"policy.type": kind, "policy.learning_rate": 0.01})
+    optimiser = Optimiser([torch.nn.Linear(1, 1)], setup.config.policy)
+    rates = [optimiser.schedule(env_step, 1000) for env_step in (0, halving, 3 * halving, 1e9)]
+    assert rates == pytest.approx([0.01, 0.005, 0.0025, 0.001])
 
 
 def test_a_run_that_starts_from_a_policy_keeps_its_horizon(tmp_path, monkeypatch):

@@ -12,13 +12,14 @@ from tests.helpers import ROOT
 RESULTS = runpy.run_path(str(ROOT / "benchmarks/results.py"))
 
 
-@pytest.mark.parametrize("task", RESULTS["TUNED"].values(), ids=RESULTS["TUNED"])
-def test_every_method_applies_to_its_tasks_script(task):
-    for name in task.methods:
-        config = resolve(load_script(ROOT / task.target).options, RESULTS["METHODS"][name].options)
-        assert (config.policy.type == "mappo") == name.startswith("mappo")
-        if name.startswith("mappo"):
-            assert config.policy.model.hidden_size == 128
+@pytest.mark.parametrize("name", RESULTS["BODIES"] | RESULTS["TEAMS"])
+def test_every_method_applies_to_its_tasks_script(name):
+    task = RESULTS["TASKS"][name]
+    for method in set(task.methods) - {"sac"}:
+        options = RESULTS["options_of"](name, method)
+        config = resolve(load_script(ROOT / task.target).options, options)
+        assert (config.policy.type == "mappo") == (method == "mappo")
+        assert config.max_minutes == (task.minutes if method == "mappo" else None)
 
 
 def test_the_study_runs_with_either_learner():

@@ -21,6 +21,8 @@ _RESERVED = ("kind", "env_step", "train_iter", "wall_s", "lr", "grad_norm", "tot
 
 
 VALUE_WEIGHT, TERMINATION_WEIGHT, POLICY_WEIGHT = 2.0, 2.0, 0.25  # beside the reward loss
+# Of a continuous target. Without this pull, noise in the targets walks the joints that matter
+# little to the ends of the Box, where the squash leaves no way back.
 KEPT_MEAN = 0.95
 SPREAD_WEIGHT = 0.4  # beside the consistency loss
 

@@ -1,6 +1,7 @@
 """The options of IPPO and MAPPO."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 from lzero_ma.config.option import group, option
 from lzero_ma.config.policy import PolicyConfig
@@ -14,6 +15,8 @@ class PpoConfig:
 
 @dataclass(frozen=True)
 class Config(PolicyConfig):
+    LR_HALVING_ENV_STEPS: ClassVar = 2_000_000  # it needs about ten times the planner's steps
+
     ppo: PpoConfig = group(PpoConfig)
 
 
