@@ -29,10 +29,10 @@ def test_the_horizon_grows_by_one_factor_unless_the_discount_is_given():
 
 @pytest.mark.parametrize(("kind", "halving"), [("sampled_efficientzero", 2e5), ("mappo", 2e6)])
 def test_the_learning_rate_halves_by_the_algorithms_own_pace(kind, halving):
-    setup = setup_of(toys.Bandit, {"policy.type": kind, "policy.learning_rate": 0.01})
-    optimiser = Optimiser([torch.nn.Linear(1, 1)], setup.config.policy)
-    rates = [optimiser.schedule(env_step, 1000) for env_step in (0, halving, 3 * halving, 1e9)]
-    assert rates == pytest.approx([0.01, 0.005, 0.0025, 0.001])
+    config = setup_of(toys.Bandit, {"policy.type": kind}).config.policy
+    optimiser = Optimiser([torch.nn.Linear(1, 1)], config)
+    rates = [optimiser.configure(config, step) for step in (0, halving, 3 * halving, 1e9)]
+    assert np.divide(rates, config.learning_rate) == pytest.approx([1, 0.5, 0.25, 0.1])
 
 
 def test_a_run_that_starts_from_a_policy_keeps_its_horizon(tmp_path, monkeypatch):

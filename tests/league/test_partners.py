@@ -91,7 +91,7 @@ def test_the_worst_becomes_the_best_with_a_mutated_rate_that_really_takes_effect
         rate = row["mutated"]["policy.learning_rate"]
         assert 0.5 <= rate / row["options"][str(row["parent"])]["policy.learning_rate"] <= 2
         if row is not rounds[-1]:
-            decayed = rate / (1 + (row["env_step"] + 80) / 200_000)  # mid-round
+            decayed = rate / (1 + (row["env_step"] + 80) / 2_000_000)  # PPO, mid-round
             assert rates[row["env_step"] + 120, row["replaced"]] == pytest.approx(decayed)
     members = final_state(tmp_path)["members"]
     assert_same_weights(*(members[rounds[-1][role]]["weights"] for role in ("parent", "replaced")))
