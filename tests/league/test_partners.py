@@ -82,7 +82,7 @@ def test_a_population_repeats_its_lineage_after_a_resume(env, learner, tmp_path)
 
 
 def test_the_worst_becomes_the_best_with_a_mutated_rate_that_really_takes_effect(tmp_path):
-    train(toys.Rowers, tmp_path, 360, POPULATION | {"workers.count": 1})
+    train(toys.Rowers, tmp_path, 360, POPULATION | {"workers.count": 1, "log.every_env_steps": 120})
     rounds = rows_of(tmp_path, "exploit")
     rates = {(row["env_step"], row["member"]): row["lr"] for row in rows_of(tmp_path, "learn")}
     for row in rounds:
@@ -91,7 +91,7 @@ def test_the_worst_becomes_the_best_with_a_mutated_rate_that_really_takes_effect
         rate = row["mutated"]["policy.learning_rate"]
         assert 0.5 <= rate / row["options"][str(row["parent"])]["policy.learning_rate"] <= 2
         if row is not rounds[-1]:
-            decayed = rate / (1 + (row["env_step"] + 80) / 2_000_000)  # PPO, mid-round
+            decayed = rate / (1 + (row["env_step"] + 40) / 200_000)  # the mean of three collections
             assert rates[row["env_step"] + 120, row["replaced"]] == pytest.approx(decayed)
     members = final_state(tmp_path)["members"]
     assert_same_weights(*(members[rounds[-1][role]]["weights"] for role in ("parent", "replaced")))
