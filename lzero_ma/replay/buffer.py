@@ -84,6 +84,10 @@ class ReplayBuffer:
     def oldest(self) -> int:
         return max(0, self.rows - self.capacity)
 
+    @property
+    def holds_ending(self) -> bool:
+        return bool(self.arrays["terminated"][: self.rows].any())
+
     def add(self, segment: GameSegment, **fields: np.ndarray) -> float:
         """Returns the largest reward that now stands at a row of a seat that has left."""
         start, count = self.rows, len(segment)

@@ -129,7 +129,7 @@ class PlannerConfig(common.PolicyConfig):
     consistency: str = option(
         "mse", "How a predicted latent state is held to the real one.", choices=("mse", "simsiam")
     )
-    ssl_loss_weight: float = option(5.0, "Weight of the consistency loss.", 0, 1000)
+    ssl_loss_weight: float = option(5.0, "Weight of the consistency and decoder losses.", 0, 1000)
 
     def discount_at(self, env_step: int) -> float:
         """The horizon, 1 / (1 - discount), grows by the same factor in every step."""

@@ -36,6 +36,9 @@ log = logging.getLogger("lzero_ma")
 _CHUNK_FLOATS = 2**20  # of features; targets are made for as many batches at once as this allows
 WINDOW = 32  # decisions that a memory's gradient flows back through
 POLICY_LR_SCALE = 0.2  # a continuous policy's share of the step, which keeps the value ahead of it
+# Where episodes can end, targets take the lower of two values, as an error that the policy seeks
+# out is then a fall. Elsewhere such an error only makes it try something new.
+CAUTIOUS = True
 _PRIORITY_EXPONENT = 0.6
 _NOISE_STEP = 0.2  # a round's share in the running mean of the model's error
 
@@ -77,7 +80,7 @@ class PlannerLearner(Learner):
         self.trained = copy.deepcopy(policy).train()
         device = policy.models[0].continuous.device
         with torch_seeded(generator(run.seed, "loss heads")):
-            self.losses = [Loss(group, self.config).to(device) for group in policy.groups]
+            self.losses = [Loss(model, self.config).to(device) for model in policy.models]
         scale = 1.0 if policy.spec.any_discrete else POLICY_LR_SCALE
         self.optimisers = [
             Optimiser([model, loss], self.config, lr_scales={model.policy: scale})
@@ -217,7 +220,8 @@ class PlannerLearner(Learner):
 
         def estimate(latent: np.ndarray, at: Positions) -> np.ndarray:
             seeds = random.integers(2**63, size=len(latent), dtype=np.uint64)
-            return policy.estimate(group, latent, at.seat, buffer.legal(at), seeds)
+            roots = policy.roots(group, at.seat, buffer.legal(at), seeds)
+            return policy.estimate(group, latent, roots, CAUTIOUS and buffer.holds_ending)
 
         estimator = Estimator(partial(policy.latent, group), estimate, model.step_discount)
         start = Positions(draw.row, draw.seat).flat()
@@ -259,7 +263,8 @@ class PlannerLearner(Learner):
     def inherit(self, state: dict[str, Any]) -> None:
         self.policy.load_weights(state["policy"])
         self.trained.load_weights(state["trained"])
-        load_weights(nn.ModuleList(self.losses), state["losses"])
+        if state["losses"]:  # format 1 had no decoder
+            load_weights(nn.ModuleList(self.losses), state["losses"])
         for optimiser, saved in zip(self.optimisers, state["optimisers"], strict=False):
             optimiser.load_state_dict(saved)
 

@@ -13,7 +13,6 @@ from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel, U
 from lzero_ma.errors import InputError
 from lzero_ma.nn.factors import Factors
 from lzero_ma.nn.fused import compiled_loss, is_native
-from lzero_ma.nn.groups import AgentGroup
 from lzero_ma.nn.mlp import Mlp
 from lzero_ma.nn.support import Support
 
@@ -24,7 +23,8 @@ VALUE_WEIGHT, TERMINATION_WEIGHT, POLICY_WEIGHT = 2.0, 2.0, 0.25  # beside the r
 # Of a continuous target. Without this pull, noise in the targets walks the joints that matter
 # little to the ends of the Box, where the squash leaves no way back.
 KEPT_MEAN = 0.95
-SPREAD_WEIGHT = 0.4  # beside the consistency loss
+RECONSTRUCTION_WEIGHT = 1.0  # beside the consistency loss
+_MOST_DECODED = 1024  # inputs; of more, as in a picture, a fixed sample
 
 
 class Fit(NamedTuple):
@@ -47,16 +47,21 @@ def with_own_targets(model: SampledEfficientZeroModel, batch: Batch) -> Batch:
 
 
 class Loss(nn.Module):
-    """Holds what only training needs: SimSiam's two heads, if they are used."""
+    """Holds what only training needs: the decoder, or else SimSiam's two heads."""
 
-    def __init__(self, group: AgentGroup, config: PlannerConfig) -> None:
+    decoded: Tensor  # the places of the inputs that the decoder gives back
+
+    def __init__(self, model: SampledEfficientZeroModel, config: PlannerConfig) -> None:
         super().__init__()
         self.config = config
-        self.factors = Factors(group.slots)
+        self.factors = Factors(model.group.slots)
         latent, hidden = config.model.latent_state_dim, config.model.hidden_size
         simsiam = config.consistency == "simsiam"
         self.projection = Mlp([latent, hidden, hidden]) if simsiam else None
         self.prediction = Mlp([hidden, hidden // 2, hidden]) if simsiam else None
+        places = torch.randperm(model.features.size)[:_MOST_DECODED].sort().values
+        self.register_buffer("decoded", places, persistent=not simsiam)
+        self.decoder = None if simsiam else Mlp([latent, len(places)], output_scale=0)
 
     def forward(self, model: SampledEfficientZeroModel, batch: Batch) -> Fit:
         config, features, memory = self.config, batch.features, []
@@ -95,11 +100,12 @@ class Loss(nn.Module):
             entropy = self._entropy(model, *model.predict_policy(unroll.latent[0]))
             weight = config.policy_entropy_weight * batch.policy_weight[0]
             losses["entropy"] = -_total(entropy, weight)
-        if self.projection is None:
-            # Each state has unit norm, so states that are centred on zero cannot all be alike, as
-            # the consistency loss would have them where the next observation is a matter of chance.
-            centre = unroll.latent[0].mean(0).square().mean()
-            losses["spread"] = SPREAD_WEIGHT * config.ssl_loss_weight * centre
+        if self.decoder is not None:
+            # Consistency alone would drop from the latent state whatever is hard to predict, and
+            # that includes what the agents move. It would keep the scenery, or nothing.
+            inputs = batch.features.index_select(1, self.decoded)
+            error = functional.mse_loss(self.decoder(unroll.latent[0]), inputs)
+            losses["reconstruction"] = RECONSTRUCTION_WEIGHT * config.ssl_loss_weight * error
         losses = {f"{name}_loss": loss for name, loss in losses.items()}
         for name, loss in model.extra_losses(batch, unroll).items():
             if name in losses or name in _RESERVED or not isinstance(name, str):

@@ -177,19 +177,15 @@ class SampledEfficientZeroPolicy(Policy):
         return merged
 
     @torch.no_grad()
-    def estimate(
-        self, group: int, latent: np.ndarray, seat: np.ndarray, legal: np.ndarray, seed: np.ndarray
-    ) -> np.ndarray:
+    def estimate(self, group: int, latent: np.ndarray, roots: Roots, cautious: bool) -> np.ndarray:
         """[N, seats] the value of going on under this policy, as a target takes it."""
         model = self.models[group]
         if self.config.td_steps:
-            value = model.predict_value(torch.from_numpy(latent).to(model.continuous.device), True)
-            return value.cpu().numpy().reshape(len(seat), -1)
-        slots, roots = self._deciding(group, self.roots(group, seat, legal, seed))
-        result = self.search_from(
-            group, slots, latent, roots, settings.rollout(), settings.CAUTIOUS
-        )
-        return result.value.reshape(len(seat), -1)
+            states = torch.from_numpy(latent).to(model.continuous.device)
+            return model.predict_value(states, cautious).cpu().numpy().reshape(len(latent), -1)
+        slots, roots = self._deciding(group, roots)
+        result = self.search_from(group, slots, latent, roots, settings.rollout(), cautious)
+        return result.value.reshape(len(latent), -1)
 
     def _deciding(self, group: int, roots: Roots) -> tuple[Sequence[Slot], Roots]:
         return self.groups[group].slots, roots

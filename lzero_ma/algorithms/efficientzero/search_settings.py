@@ -3,7 +3,6 @@
 from lzero_ma.algorithms.efficientzero.config import RULES, PlannerConfig
 from lzero_ma.search.tree_search import SearchSettings
 
-CAUTIOUS = True  # rollouts end on the lower of two values, or the policy would seek out errors
 OPTIMISM = 0.5  # where the tree chooses for everyone, so that its best edge is what would happen
 ROLLOUT_STEPS, ROLLOUT_JITTER = 3, 0.5  # and the share of its noise that the policy keeps there
 
