@@ -123,7 +123,9 @@ void Inference::advance(float* states, const float* actions, int rows, float* re
       discount[first + row] = network_.discount * means_[row];
       const float* logits = outputs + latent + 1 + seats * bins;
       mover[first + row] = seats > 1 ? std::max_element(logits, logits + seats) - logits : 0;
-      for (size_t i = 0; i < latent; ++i) outputs[i] += state[i];
+      const size_t turned = seats > 1 ? latent / 2 : 0;  // see `signs` in model.py
+      for (size_t i = 0; i < turned; ++i) outputs[i] -= state[i];
+      for (size_t i = turned; i < latent; ++i) outputs[i] += state[i];
     }
     kernel.normalise(sums, out, count, latent);
     for (int row = 0; row < count; ++row)

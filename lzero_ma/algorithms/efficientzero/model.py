@@ -38,6 +38,7 @@ class SampledEfficientZeroModel(nn.Module):
     """
 
     continuous: Tensor
+    signs: Tensor
     discount: Tensor  # that its values are learnt with, for each of an agent's decisions
     value_noise: Tensor  # the mean error in its value of an action
 
@@ -49,6 +50,8 @@ class SampledEfficientZeroModel(nn.Module):
         # Where it models turns, it has a reward and a value for each seat, and a step is one move.
         self.seats = seats = spec.agent_count if config.planning == "alternating" else 1
         self.register_buffer("discount", torch.tensor(config.discount_at(0)))
+        # Players see a board as "mine and theirs", so much of a state changes sign with each move.
+        self.register_buffer("signs", (torch.arange(latent) >= latent // 2) * 2.0 - 1, False)
         self.std_range = sizes.min_std, sizes.max_std
         self._hidden = [sizes.hidden_size] * sizes.hidden_layers
         continuous = np.array([not slot.factors for slot in group.slots])[group.entry_slot]
@@ -144,7 +147,8 @@ class SampledEfficientZeroModel(nn.Module):
         """The next latent state [N, L], and the logits of going on, the reward and the mover."""
         outputs = self.dynamics(torch.cat([latent, action], 1))
         change, continuation, reward, mover = outputs.split_with_sizes(self._dynamics_parts, 1)
-        return layer_norm(latent + change), continuation, reward, mover
+        kept = latent * self.signs if self.seats > 1 else latent
+        return layer_norm(kept + change), continuation, reward, mover
 
     def predict_value(self, latent: Tensor, lower: bool = False) -> Tensor:
         """[N], or [N, seats]. `lower`: the less of the two networks' estimates."""
