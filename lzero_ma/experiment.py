@@ -77,7 +77,7 @@ class Trainer:
 
     @property
     def team(self) -> Team:
-        """A copy of the newest weights."""
+        """A copy of the policy as it would be saved now."""
         return Team(self._run.snapshot())
 
     def step(self) -> None:
@@ -96,7 +96,7 @@ class Trainer:
             self._callbacks.notify()
 
     def evaluate(self) -> Row:
-        """The metrics of an `eval` row for the newest weights. It logs and changes nothing."""
+        """The metrics of an `eval` row for `team`. It logs and changes nothing."""
         return self._opened().play_evaluation()
 
     def close(self) -> None:

@@ -16,6 +16,7 @@ from tests.helpers import cli, setup_of, stirred
 PARTS = spaces.Dict(
     {"eye": spaces.Box(0, 255, (8, 10, 3), np.uint8), "mood": spaces.Discrete(3, start=1)}
 )
+FOUR = "classic/connect_four-v3"
 DIALS = spaces.Box(np.float32([[0, -5]]), np.float32([[90, -1]]))
 
 
@@ -25,6 +26,7 @@ DIALS = spaces.Box(np.float32([[0, -5]]), np.float32([[90, -1]]))
         (toys.Rowers, {"policy.model.frame_stack_num": 3}, "observation state agent memory"),
         (toys.OddCouple, {"policy.model.frame_stack_num": 1}, "observation agent"),
         (toys.TwoOfAHundred, {}, "observation action_mask"),
+        (FOUR, {"policy.model.latent_state_dim": 4 * 42}, "observation agent action_mask"),
         (toys.Drift, {"policy.type": "ippo", "policy.ppo.lstm": True}, "observation memory"),
         (
             partial(toys.OneShot, PARTS, DIALS),
@@ -55,7 +57,8 @@ def test_onnxruntime_plays_the_same_actions(env, options, inputs, tmp_path, caps
                     actions[seat] = team.act(seen, search=False)
                 else:
                     actions[seat] = team.act({agent: seen}, state, search=False)[agent]
-                    seen = np.pad(seen, (0, shapes["observation"][0] - len(seen)))
+                    if not isinstance(seen, dict):
+                        seen = np.pad(seen, (0, shapes["observation"][0] - len(seen)))
                 feed = {"observation": seen, "state": state, "agent": seat}
                 if isinstance(seen, dict):
                     feed |= seen | {f"observation.{key}": part for key, part in seen.items()}

@@ -131,13 +131,17 @@ class Learner(ABC):
     """
 
     overlaps: bool
-    policy: Policy  # the one that acts, is evaluated and is saved
+    policy: Policy  # the one that collects
     config: Any  # its PolicyConfig; a population replaces it between rounds
     shaping_weight = 0.0
     updates = 0
 
     def start_from(self, weights: Weights) -> None:
         self.policy.load_weights(weights)
+
+    def result(self) -> Weights:
+        """The weights that are evaluated and saved."""
+        return self.policy.weights()
 
     def exploration(self, env_step: int) -> ActMode:
         """How the policy is to collect in this round."""
@@ -162,7 +166,7 @@ class Learner(ABC):
 
     @abstractmethod
     def learned_state(self) -> dict[str, Any]:
-        """Weights, under `policy`, and optimisers: what another learner can `inherit`."""
+        """The result, under `policy`, and the rest: what another learner can `inherit`."""
 
     @abstractmethod
     def inherit(self, state: dict[str, Any]) -> None: ...

@@ -55,7 +55,7 @@ class PolicyConfig:
     discount_factor: float | None = option(
         None,
         "Discount for each of an agent's decisions. None: the planner's rises from 0.98 to 0.997 "
-        "in the first 150,000 env steps, and PPO's is 0.99.",
+        "in the first 60,000 env steps, and PPO's is 0.99.",
         0,
         1,
     )

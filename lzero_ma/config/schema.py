@@ -64,8 +64,8 @@ class WorkersConfig:
     count: int = option(
         None,
         "Processes that collect and reanalyse beside the learner. None: half of the cores that "
-        "the process may use, up to 8; but 1 on Ray, with images or with your own model. An update "
-        "takes up to 8 of the other cores. 0 keeps the whole run on one.",
+        "the process may use, up to 8; but 1 on Ray, with images, a board game or your own model. "
+        "An update takes up to 8 of the other cores. 0 keeps the whole run on one.",
         0,
         1024,
         free=True,
@@ -133,7 +133,7 @@ _FIXED = """policy.policy_lr_scale policy.stale_target_weight policy.unroll_deca
     policy.ppo.chunk_length league.pfsp_exponent curriculum.temperature
     curriculum.staleness_weight population.mutation policy.value_noise_weight"""
 RETIRED = dict.fromkeys(_FIXED.split(), "leave it out; CHANGELOG.md gives its fixed value") | {
-    "policy.opening_env_steps": "it lasts 150,000 env steps, or none with random_env_steps=0",
+    "policy.opening_env_steps": "it lasts 60,000 env steps, or none with random_env_steps=0",
     "policy.fresh_env_steps": "leave it out, as its mechanism is gone",
     "policy.value_target": "policy.td_steps=0 takes rollouts, and more takes real rewards",
     "policy.rollout_steps": "policy.td_steps=0 takes rollouts of three steps",

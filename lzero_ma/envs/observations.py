@@ -11,6 +11,7 @@ from lzero_ma.errors import InputError
 
 MASK_KEY = "action_mask"
 MAX_OBSERVATION_SIZE = 2**21
+BOARD_SIDES = range(5, 20)
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,28 @@ class Leaf:
     size: int
     image: tuple[int, int, int] | None  # channels, height, width
     channels_last: bool = False
+
+
+@dataclass(frozen=True)
+class Board:
+    """A grid that is too small to be an image. Its entries stay in the space's own order."""
+
+    channels: int
+    height: int
+    width: int
+    channels_last: bool
+
+    @property
+    def cells(self) -> int:
+        return self.height * self.width
+
+    @property
+    def size(self) -> int:
+        return self.channels * self.cells
+
+    def channel_of_entries(self) -> np.ndarray:
+        entry = np.arange(self.size)
+        return entry % self.channels if self.channels_last else entry // self.cells
 
 
 class ObservationCodec:
@@ -35,6 +58,7 @@ class ObservationCodec:
                 f"it has {self.size:,} entries; from 1 to {MAX_OBSERVATION_SIZE:,} can be used"
             )
         self.images = tuple(leaf.image for leaf in self.leaves if leaf.image)
+        self.board = _board(self.leaves)
         self.fits_bytes = all(_fits_bytes(leaf.space) for leaf in self.leaves)
 
     def least_scale(self) -> np.ndarray:
@@ -105,7 +129,7 @@ def _leaves(space: spaces.Space[Any], path: tuple[Any, ...], most: int | None) -
 
 
 def _image_shape(space: spaces.Box, most: int | None) -> tuple[tuple[int, int, int] | None, bool]:
-    """Pixels get convolutions. Boards and other small grids are faster as plain vectors."""
+    """Pixels get strided convolutions, which would blur a board or another small grid."""
     shape = space.shape
     if len(shape) < 2:
         return None, False
@@ -117,6 +141,22 @@ def _image_shape(space: spaces.Box, most: int | None) -> tuple[tuple[int, int, i
     if min(height, width) < (8 if is_pixels else 32):
         return None, False
     return (space.low.size // (height * width), height, width), channels_last
+
+
+def _board(leaves: list[Leaf]) -> Board | None:
+    """Where the whole observation is one."""
+    shape = leaves[0].space.shape
+    if len(leaves) > 1 or leaves[0].image or len(shape) not in (2, 3):
+        return None
+    if not isinstance(leaves[0].space, spaces.Box | spaces.MultiBinary):
+        return None
+    first, middle, last = (*shape, 1)[:3]
+    # The sides are the two neighbouring axes that are most alike.
+    channels_last = len(shape) == 2 or abs(first - middle) <= abs(middle - last)
+    channels, *sides = (last, first, middle) if channels_last else (first, middle, last)
+    if any(side not in BOARD_SIDES for side in sides):
+        return None
+    return Board(channels, sides[0], sides[1], channels_last)
 
 
 def _least_scale(leaf: Leaf) -> float:

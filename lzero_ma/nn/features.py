@@ -53,6 +53,7 @@ class Normaliser(nn.Module):
     def __init__(self, least_scale: np.ndarray, mutes_constants: bool = True) -> None:
         super().__init__()
         self._least_scale, self._mutes = least_scale, mutes_constants
+        self.kinds: np.ndarray | None = None  # [size] entries of one kind share their moments
         self.register_buffer("count", torch.zeros(len(least_scale), dtype=torch.float64))
         for name in ("mean", "variance"):
             self.register_buffer(name, torch.zeros(least_scale.shape, dtype=torch.float64))
@@ -65,8 +66,14 @@ class Normaliser(nn.Module):
         count = float(self.count[group]) + len(values)
         share = len(values) / count
         mean, variance = (moment[group].cpu().numpy() for moment in (self.mean, self.variance))
-        step = values.mean(0, dtype=float) - mean
-        variance = (1 - share) * (variance + share * step**2) + share * values.var(0, dtype=float)
+        centre, spread = values.mean(0, dtype=float), values.var(0, dtype=float)
+        if (kinds := self.kinds) is not None:
+            counts = np.bincount(kinds)
+            pooled = (np.bincount(kinds, centre) / counts)[kinds]
+            spread = (np.bincount(kinds, spread + (centre - pooled) ** 2) / counts)[kinds]
+            centre = pooled
+        step = centre - mean
+        variance = (1 - share) * (variance + share * step**2) + share * spread
         mean = mean + share * step
         # The last bound keeps the rounding of a constant from being read as a signal.
         std = np.maximum(np.maximum(variance**0.5, self._least_scale[group]), 1e-6 * abs(mean))

@@ -135,8 +135,11 @@ class ReplayBuffer:
         return self._trees[group].total > 0
 
     def sample(self, group: int, uniforms: np.ndarray) -> tuple[Positions, np.ndarray]:
-        """One position of this group for each of `uniforms`, and the weight it was drawn by."""
+        """One position of this group for each of `uniforms`, and the weight it was drawn by.
+        Positions lie in order of age, from the oldest at 0 to the newest at 1."""
         tree, members = self._trees[group], self.groups[group].members
+        start = tree.before(self.oldest % self.capacity * len(members)) / tree.total
+        uniforms = (start + np.minimum(uniforms, 1 - 1e-12)) % 1
         leaves = tree.sample(uniforms.ravel()).reshape(uniforms.shape)
         place, member = np.divmod(leaves, len(members))
         rows = self.oldest + (place - self.oldest) % self.capacity

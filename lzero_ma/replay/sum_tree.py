@@ -35,6 +35,14 @@ class SumTree:
             groups = -(-groups // _BRANCHES)
             above.reshape(-1)[:groups] = level[:groups].sum(1)
 
+    def before(self, index: int) -> float:
+        """The sum of the weights below an index."""
+        total = 0.0
+        for level in self._levels:
+            index, branch = divmod(index, _BRANCHES)
+            total += level[index, :branch].sum()
+        return total
+
     def sample(self, uniforms: np.ndarray) -> np.ndarray:
         """An index of positive weight for each of `uniforms` in [0, 1)."""
         index, left = np.zeros(len(uniforms), int), uniforms * self.total

@@ -163,7 +163,8 @@ def with_cores(config: Config, spec: EnvSpec) -> Config:
         if config.population.size:
             count = min(cores, config.population.size) - 1
         # Torch's own layers give results that depend on how the environments are shared out.
-        torch_layers = config.policy.model.custom_class or any(c.images for c in spec.observations)
+        grids = any(c.images or (c.board and spec.api == "turns") for c in spec.observations)
+        torch_layers = config.policy.model.custom_class or grids
         if workers.backend == "ray" or (torch_layers and not config.population.size):
             count = 1
     return with_options(config, {"workers.count": count})

@@ -137,6 +137,8 @@ def _state_of_format_1(part: Any) -> Any:
     # updates, and start again.
     if "optimisers" in part and ("trained" in part or len(part["optimisers"][0]["arrays"]) > 1):
         part["optimisers"] = []
+    if "trained" in part:
+        part["collecting"] = part["policy"]
     if {"scale", "ready", "buffer"} <= part.keys():
         part["exploration"] = [False, 0]  # the run began without random episodes
     if {"ahead", "behind"} <= part.keys():

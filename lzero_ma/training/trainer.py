@@ -118,11 +118,16 @@ class TrainingRun(Run):
 
     def snapshot(self, **facts: Any) -> Snapshot:
         facts = {"env_step": self.env_step, **facts}
-        return Snapshot(self.config, self.setup.spec, self._weights, facts, self.setup.model_class)
+        weights = self.learner.result()
+        return Snapshot(self.config, self.setup.spec, weights, facts, self.setup.model_class)
 
     def play(self, matches: Sequence[Match]) -> list[Episode]:
+        def resource(name: str) -> Resource:
+            result = Resource(("result", self._hand_overs), self.learner.result)
+            return result if name == LEARNER else self.resource(name)
+
         with self.timed("evaluate"):
-            return play_matches(self.workers, matches, self.resource, ActMode())
+            return play_matches(self.workers, matches, resource, ActMode())
 
     def resource(self, name: str) -> Resource:
         if name == SETUP:

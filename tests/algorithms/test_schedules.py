@@ -22,7 +22,7 @@ from tests.helpers import EAGER, collect, final_state, rows_of, setup_of, stirre
 
 
 def test_the_horizon_grows_by_one_factor_unless_the_discount_is_given():
-    horizons = [1 / (1 - resolve().policy.discount_at(n)) for n in (0, 75_000, 150_000, 10**6)]
+    horizons = [1 / (1 - resolve().policy.discount_at(n)) for n in (0, 30_000, 60_000, 10**6)]
     assert horizons == pytest.approx([50, (50 * 1000 / 3) ** 0.5, 1000 / 3, 1000 / 3])
     assert resolve({"policy.discount_factor": 0.999}).policy.discount_at(0) == 0.999
 
@@ -50,7 +50,7 @@ def test_a_run_that_starts_from_a_policy_keeps_its_horizon(tmp_path, monkeypatch
     [
         ("mamujoco:Hopper-3x1", {}, (64, 32)),
         ("mamujoco:Walker2d-2x3", {}, (128, 64)),
-        ("classic/connect_four-v3", {"league.opponents": "self"}, (128, 64)),
+        ("classic/connect_four-v3", {"league.opponents": "self"}, (128, 8 * 42)),
         ("Pendulum-v1", {"policy.model.hidden_size": 96}, (96, 48)),
     ],
 )
@@ -198,3 +198,16 @@ def test_a_stored_policy_target_weighs_a_tenth_of_a_fresh_one():
     for batch in make_batches(torch.ones(4, 1), window, targets, importance, group, config):
         fresh, stored = batch.policy_weight[0].ravel().tolist()
         assert stored == pytest.approx(fresh / 10)
+
+
+def test_the_saved_weights_are_a_running_mean_over_a_twentieth_of_the_run():
+    setup = setup_of(toys.Steady)
+    learner, steps = build_learner(setup.config, setup.build_policy()), setup.config.round_steps
+    (segment,), name = collect(setup), "networks.0.value.flat"
+    expected = 0
+    for rounds, step in [(1, 1), (20, 1), (40, 1 / 2), (200, 1 / 10)]:
+        learner.policy.models[0].value.flat.detach().fill_(rounds)
+        learner.absorb(segment, [], rounds * steps)
+        expected += step * (rounds - expected)
+        np.testing.assert_allclose(learner.result()[name], expected, rtol=1e-6)
+    assert expected == 47

@@ -17,6 +17,9 @@ def test_equals_a_search_of_the_cumulative_sum(size, seed):
     np.testing.assert_array_equal(tree.sample(uniforms), expected)
     assert (weights[tree.sample(np.array([0, 1 - 2.0**-53]))] > 0).all()
 
+    index = random.integers(size)
+    assert np.isclose(tree.before(index), weights[:index].sum())
+
     loaded = SumTree(size)
     loaded.load(weights)
     assert loaded.total == tree.total

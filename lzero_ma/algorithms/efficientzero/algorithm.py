@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from lzero_ma.algorithms import base
+from lzero_ma.algorithms.efficientzero.config import board_of
 from lzero_ma.algorithms.efficientzero.learner import WINDOW, PlannerLearner, stored_fields
 from lzero_ma.algorithms.efficientzero.model import SampledEfficientZeroModel
 from lzero_ma.algorithms.efficientzero.multi_agent.joint import JointPolicy
@@ -16,6 +17,7 @@ from lzero_ma.config.resolve import replace
 from lzero_ma.config.schema import Config
 from lzero_ma.envs.spec import EnvSpec
 from lzero_ma.errors import InputError
+from lzero_ma.nn.boards import PLANES
 from lzero_ma.nn.groups import group_seats
 from lzero_ma.replay.buffer import row_bytes
 
@@ -52,7 +54,8 @@ class Algorithm(base.Algorithm):
         hidden = spec.agent_count > 1 and spec.api != "turns" and not spec.observed_state_size
         small = joints <= 3 and spec.observation_size + spec.observed_state_size <= 32
         width = policy.model.hidden_size or (64 if small else 128)
-        latent = min(64, max(32, width // 2))
+        board = board_of(spec, planning)
+        latent = PLANES * board.cells if board else min(64, max(32, width // 2))
         sizes = {
             "policy.model.hidden_size": width,
             "policy.model.latent_state_dim": policy.model.latent_state_dim or latent,

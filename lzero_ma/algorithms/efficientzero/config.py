@@ -7,6 +7,7 @@ from typing import Any
 from lzero_ma import ctree
 from lzero_ma.config import policy as common
 from lzero_ma.config.option import Condition, group, option
+from lzero_ma.envs.observations import Board
 
 # The rules' settings are options, but for these, which stay at their defaults.
 _FIXED = ("prior_weight", "root_noise_weight", "root_dirichlet_alpha", "pb_c_base")
@@ -14,14 +15,19 @@ RULES = {
     rule: [setting for setting in settings if setting[0] not in _FIXED]
     for rule, settings in ctree.search_rules().items()
 }
-FIRST_DISCOUNT, LAST_DISCOUNT, DISCOUNT_ENV_STEPS = 0.98, 0.997, 150_000
+FIRST_DISCOUNT, LAST_DISCOUNT, DISCOUNT_ENV_STEPS = 0.98, 0.997, 60_000
 PREFIX: Condition = {"policy.model.value_prefix": (True,)}
 
 
 @dataclass(frozen=True)
 class ModelConfig(common.ModelConfig):
     latent_state_dim: int = option(
-        None, "Size of the latent state. None: half the width, from 32 to 64.", 4, 4096
+        None,
+        "Size of the latent state. None: half the width, from 32 to 64; but 8 for each cell of a "
+        "board under `alternating`. There, 4 or more for each cell mean convolutions, and any "
+        "other size an MLP.",
+        4,
+        4096,
     )
     num_of_sampled_actions: int = option(
         None,
@@ -120,7 +126,7 @@ class PlannerConfig(common.PolicyConfig):
         1000,
     )
     target_update_theta: float = option(
-        0.05, "Step of the averaged model, which acts and gives targets.", 1e-4, 1
+        0.05, "Step of the averaged model, which collects and gives targets.", 1e-4, 1
     )
     lstm_horizon_len: int = option(5, "Steps before a value prefix resets.", 1, 100, when=PREFIX)
     use_priority: bool = option(False, "Replay by value error, with importance weights.")
@@ -142,6 +148,12 @@ class PlannerConfig(common.PolicyConfig):
     def reanalysed_count(self) -> int:
         """The positions at the head of each batch that are searched again."""
         return math.ceil(self.reanalyze_ratio * self.batch_size)
+
+
+def board_of(spec: Any, planning: str) -> Board | None:
+    """The board, if this is a game on one that all players see alike."""
+    boards = {codec.board for codec in spec.observations}
+    return boards.pop() if planning == "alternating" and len(boards) == 1 else None
 
 
 def sees_team(spec: Any, config: PlannerConfig) -> bool:

@@ -10,7 +10,7 @@ from lzero_ma.replay.buffer import Positions
 from lzero_ma.replay.views import AgentView
 
 RANDOM_EPISODES, RANDOM_HALVING = 0.2, 50_000  # their first share, and the env steps that halve it
-OPENING_ENV_STEPS = 150_000  # over which the share of short episodes falls from all to none
+OPENING_ENV_STEPS = 60_000  # over which the share of short episodes falls from all to none
 _SAMPLES, _LEAST_CORRELATION = 4000, 0.15
 
 

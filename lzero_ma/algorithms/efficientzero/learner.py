@@ -39,6 +39,8 @@ POLICY_LR_SCALE = 0.2  # a continuous policy's share of the step, which keeps th
 # Where episodes can end, targets take the lower of two values, as an error that the policy seeks
 # out is then a fall. Elsewhere such an error only makes it try something new.
 CAUTIOUS = True
+RECENCY = 3  # the newest share s of the buffer gets s ** (1 / RECENCY) of the draws
+AVERAGED_SHARE = 0.05  # of the run so far, which the result's weights are a running mean over
 _PRIORITY_EXPONENT = 0.6
 _NOISE_STEP = 0.2  # a round's share in the running mean of the model's error
 
@@ -47,6 +49,10 @@ def stored_fields(spec: EnvSpec, config: PlannerConfig) -> Fields:
     """The search's result, as probabilities or a mean and a variance; and the recurrent state."""
     memory = {"memory": (config.model.latent_state_dim,)} if config.model.memory else {}
     return {"target": (2 if spec.any_continuous else 1, spec.slot_width), **memory}
+
+
+def _floats(policy: nn.Module) -> list[Tensor]:
+    return [tensor for tensor in policy.state_dict().values() if tensor.is_floating_point()]
 
 
 class Draw(NamedTuple):
@@ -60,7 +66,8 @@ class Draw(NamedTuple):
 class PlannerLearner(Learner):
     """Draws a round's batches one round early, so that the workers can reanalyse them meanwhile.
 
-    `policy` is a running average of the trained one. It acts, and it gives the targets.
+    `policy` is a running average of the trained one. It collects, and it gives the targets. Its
+    gait swings from one try to the next, so the result is a far longer average of it.
     """
 
     overlaps = True
@@ -75,9 +82,9 @@ class PlannerLearner(Learner):
         view = MoveView if policy.sees_every_move else AgentView
         self.views = [view(self.buffer, group) for group in policy.groups]
         self._moments = self.buffer.arrays["target"].shape[2]
-        if not all(model.native for model in policy.models):
+        if self.config.model.custom_class and not all(model.native for model in policy.models):
             log.info("the model is your own, so the search calls torch for each wave")
-        self.trained = copy.deepcopy(policy).train()
+        self._result, self.trained = copy.deepcopy(policy), copy.deepcopy(policy).train()
         device = policy.models[0].continuous.device
         with torch_seeded(generator(run.seed, "loss heads")):
             self.losses = [Loss(model, self.config).to(device) for model in policy.models]
@@ -97,6 +104,10 @@ class PlannerLearner(Learner):
     def start_from(self, weights: Weights) -> None:
         super().start_from(weights)
         self.trained.load_weights(weights)
+        self._result.load_weights(weights)
+
+    def result(self) -> Weights:
+        return self._result.weights()
 
     def exploration(self, env_step: int) -> ActMode:
         return ActMode(explore=True, at_random=env_step < self.config.random_env_steps)
@@ -115,7 +126,8 @@ class PlannerLearner(Learner):
         for number, view in enumerate(self.views):
             if not buffer.can_sample(number):
                 continue
-            start, weight = buffer.sample(number, random.random((updates, config.batch_size)))
+            age = random.random((updates, config.batch_size)) ** RECENCY
+            start, weight = buffer.sample(number, 1 - age)
             self._drawn[number] = Draw(*start, weight)
             count = config.reanalysed_count
             chosen = Positions(start.row[:, :count].ravel(), start.seat[:, :count].ravel())
@@ -148,6 +160,9 @@ class PlannerLearner(Learner):
             model.value_support.widen(value)
             for copied, buffer in zip(averaged.buffers(), model.buffers(), strict=True):
                 copied.copy_(buffer)
+        step = self._round_steps / max(self._round_steps, AVERAGED_SHARE * env_step)
+        for kept, new in zip(*map(_floats, (self._result, self.policy)), strict=True):
+            kept.lerp_(new, step)
         gains = segment.extras["gain"][segment.seen & segment.acted]
         return {"search_gain": float(gains.mean())} if len(gains) else {}
 
@@ -254,14 +269,16 @@ class PlannerLearner(Learner):
 
     def learned_state(self) -> dict[str, Any]:
         return {
-            "policy": self.policy.weights(),
+            "policy": self.result(),
+            "collecting": self.policy.weights(),
             "trained": self.trained.weights(),
             "losses": weights_of(nn.ModuleList(self.losses)),
             "optimisers": [optimiser.state_dict() for optimiser in self.optimisers],
         }
 
     def inherit(self, state: dict[str, Any]) -> None:
-        self.policy.load_weights(state["policy"])
+        self._result.load_weights(state["policy"])
+        self.policy.load_weights(state["collecting"])
         self.trained.load_weights(state["trained"])
         if state["losses"]:  # format 1 had no decoder
             load_weights(nn.ModuleList(self.losses), state["losses"])

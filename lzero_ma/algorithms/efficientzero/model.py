@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lzero_ma import ctree
-from lzero_ma.algorithms.efficientzero.config import PlannerConfig
+from lzero_ma.algorithms.efficientzero.config import PlannerConfig, board_of
 from lzero_ma.algorithms.efficientzero.value_prefix import ValuePrefix
 from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.nn.boards import LEAST_PLANES, BoardDynamics, BoardEncoder
 from lzero_ma.nn.features import Features, Inputs, build_encoder
 from lzero_ma.nn.fused import layer_norm
 from lzero_ma.nn.groups import AgentGroup
@@ -21,6 +22,8 @@ from lzero_ma.search.tree_search import Prediction, Transition
 
 if TYPE_CHECKING:
     from lzero_ma.algorithms.efficientzero.batch import Batch
+
+_GOING_ON = 3  # its first logit: most steps do not end an episode
 
 
 class Unroll(NamedTuple):
@@ -50,16 +53,23 @@ class SampledEfficientZeroModel(nn.Module):
         # Where it models turns, it has a reward and a value for each seat, and a step is one move.
         self.seats = seats = spec.agent_count if config.planning == "alternating" else 1
         self.register_buffer("discount", torch.tensor(config.discount_at(0)))
-        # Players see a board as "mine and theirs", so much of a state changes sign with each move.
-        self.register_buffer("signs", (torch.arange(latent) >= latent // 2) * 2.0 - 1, False)
+        board = board_of(spec, config.planning)
+        planes, rest = divmod(latent, board.cells) if board else (0, 0)
+        self.board = board if planes >= LEAST_PLANES and not rest else None
+        # Players see a game as "mine and theirs", so much of a flat state changes sign with a move.
+        kept = torch.arange(latent) >= (0 if self.board else latent // 2)
+        self.register_buffer("signs", kept * 2.0 - 1, False)
         self.std_range = sizes.min_std, sizes.max_std
         self._hidden = [sizes.hidden_size] * sizes.hidden_layers
+        self._patterns = max(4, sizes.hidden_size // 4)  # channels of a board's convolutions
         continuous = np.array([not slot.factors for slot in group.slots])[group.entry_slot]
         self.register_buffer("continuous", torch.from_numpy(continuous), persistent=False)
         self._any_continuous, self._all_continuous = continuous.any(), continuous.all()
         self.register_buffer("value_noise", torch.tensor(0.0))
 
         self.features = self._build_features(spec, sizes.frame_stack_num)
+        if self.board:
+            self.features.observation.kinds = self.board.channel_of_entries()
         self.value_support = Support(sizes.value_support_size)
         self.reward_support = Support(sizes.reward_support_size)
         rewards = 0 if sizes.value_prefix else seats * sizes.reward_support_size
@@ -88,19 +98,27 @@ class SampledEfficientZeroModel(nn.Module):
 
     def build_representation(self, inputs: int, outputs: int) -> nn.Module:
         """Normalised observations -> the latent state."""
+        if self.board:
+            history = self.config.model.frame_stack_num
+            return BoardEncoder(self.board, history, inputs, outputs, self._patterns)
         return build_encoder(
             self.features, [*self._hidden, outputs], extra=inputs - self.features.size
         )
 
     def build_dynamics(self, inputs: int, outputs: int) -> nn.Module:
         """Latent state and action -> the change of state, continuation and reward logits."""
-        network, latent = Mlp([inputs, *self._hidden, outputs]), self.latent_size
+        latent = self.latent_size
+        if self.board:
+            dynamics = BoardDynamics(self.board, latent, inputs, outputs, self._patterns)
+            dynamics.logits.layers()[-1][1].detach()[0] = _GOING_ON
+            return dynamics
+        network = Mlp([inputs, *self._hidden, outputs])
         with torch.no_grad():
             (first, _), *_, (last, bias) = network.layers()
             # A few action entries must be heard beside the whole latent state.
             first[latent:] *= max(1.0, latent / (inputs - latent)) ** 0.5
             last[:, latent:] = 0
-            bias[latent] = 3  # most steps do not end an episode
+            bias[latent] = _GOING_ON
         return network
 
     def build_value(self, inputs: int, outputs: int) -> nn.Module:
