@@ -52,7 +52,8 @@ def stored_fields(spec: EnvSpec, config: PlannerConfig) -> Fields:
 
 
 def _floats(policy: nn.Module) -> list[Tensor]:
-    return [tensor for tensor in policy.state_dict().values() if tensor.is_floating_point()]
+    tensors = (*policy.parameters(), *policy.buffers())
+    return [tensor.detach() for tensor in tensors if tensor.is_floating_point()]
 
 
 class Draw(NamedTuple):

@@ -1,13 +1,13 @@
-"""Connect four against past selves."""
+"""Connect four by self-play."""
 
 from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="classic/connect_four-v3"),
-    policy=dict(model=dict(hidden_size=128)),
-    league=dict(opponents="pfsp"),
+    policy=dict(batch_size=128),
+    league=dict(opponents="self"),
     eval=dict(episodes=100),
-    max_env_step=1_000_000,
+    max_env_step=500_000,
 )
 create_config = EasyDict(policy=dict(type="sampled_efficientzero"))
 
