@@ -69,6 +69,8 @@ MECHANISMS = {
     "rollouts": Mechanism("Five real rewards for rollouts", {"policy.td_steps": 5}),
     "discount": Mechanism("A discount of 0.997 throughout", {"policy.discount_factor": 0.997}),
     "opening": Mechanism("No short episodes", constants={"exploration.OPENING_ENV_STEPS": 1}),
+    "recency": Mechanism("Even replay", constants={"learner.RECENCY": 1}),
+    "average": Mechanism("No long average", constants={"learner.AVERAGED_SHARE": 0}),
     "two_values": Mechanism("One value", constants={"learner.CAUTIOUS": False}),
     "slow_policy": Mechanism("A full policy step", constants={"learner.POLICY_LR_SCALE": 1}),
     "reconstruction": Mechanism("No reconstruction", constants={"loss.RECONSTRUCTION_WEIGHT": 0}),
