@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lzero_ma.envs.observations import Board, ObservationCodec
-from lzero_ma.nn.boards import BoardDynamics, BoardEncoder, Patterns
+from lzero_ma.nn.boards import BoardDynamics, BoardEncoder
 from lzero_ma.nn.features import Normaliser
 from lzero_ma.rollout.setup import prepare
 from tests.helpers import assert_same_run, stirred, train
@@ -54,27 +54,28 @@ def test_the_latent_size_chooses_the_networks(options, latent, convolves):
 @given(st.booleans(), st.integers(1, 2), st.integers(0, 99))
 def test_a_pattern_that_is_moved_moves_its_latent_state(channels_last, history, seed):
     torch.manual_seed(seed)
-    board = Board(2, 11, 12, channels_last)
-    encoder = BoardEncoder(Patterns(board, 4 * board.cells, 8), history, history * board.size + 2)
-    planes = torch.zeros(history, 2, 11, 12)
+    board = Board(2, 9, 10, channels_last)
+    encoder = BoardEncoder(board, history, history * board.size + 2, 4 * board.cells, 8)
+    planes = torch.zeros(history, 2, 9, 10)
     planes[:, :, 3:5, 3:5] = torch.randn(history, 2, 2, 2)
 
     def encoded(planes):
         given = planes.permute(0, 2, 3, 1) if channels_last else planes
-        return encoder(torch.cat([given.flatten(), torch.ones(2)])[None]).view(11, 12, 4)
+        return encoder(torch.cat([given.flatten(), torch.ones(2)])[None]).view(9, 10, 4)
 
     here, there = encoded(planes), encoded(planes.roll((1, 2), (2, 3)))
-    torch.testing.assert_close(here[3:7, 3:7], there[4:8, 5:9])
+    torch.testing.assert_close(here[2:6, 2:6], there[3:7, 4:8])
     assert not torch.allclose(here, there)
 
 
-def test_a_move_that_changes_nothing_leads_to_the_real_positions_own_latent_state():
-    options = {"league.opponents": "self", "policy.model.latent_state_dim": 5 * 42}
-    model = stirred(prepare(FOUR, options).build_policy()).models[0]
-    for layer in (model.dynamics.turn, model.dynamics.move):
-        torch.nn.init.zeros_(layer.weight), torch.nn.init.zeros_(layer.bias)
-    latent = model.represent(torch.randn(7, model.features.size))
-    torch.testing.assert_close(model.advance(latent, torch.eye(7))[0], latent, atol=1e-3, rtol=0)
+def test_a_move_changes_only_what_is_near_the_cells_that_its_action_touches():
+    board = Board(2, 11, 11, True)
+    dynamics = stirred(BoardDynamics(board, 4 * 121, 4 * 121 + 2, 4 * 121 + 3, 8))
+    with torch.no_grad():
+        dynamics.places.zero_()[1].view(11, 11, 2)[5, 6] = 1
+    outputs = dynamics(torch.cat([torch.randn(4 * 121).expand(2, -1), torch.eye(2)], 1))
+    changed = (outputs[0] - outputs[1])[: 4 * 121].view(11, 11, 4).abs().amax(2) > 1e-5
+    assert changed[2:9, 3:10].all() and changed.sum() == 7 * 7
 
 
 @given(st.booleans(), st.integers(0, 99))

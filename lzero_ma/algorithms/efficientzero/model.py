@@ -11,7 +11,7 @@ from lzero_ma import ctree
 from lzero_ma.algorithms.efficientzero.config import PlannerConfig, board_of
 from lzero_ma.algorithms.efficientzero.value_prefix import ValuePrefix
 from lzero_ma.envs.spec import EnvSpec
-from lzero_ma.nn.boards import LEAST_PLANES, BoardDynamics, BoardEncoder, BoardPolicy, Patterns
+from lzero_ma.nn.boards import LEAST_PLANES, BoardDynamics, BoardEncoder, BoardPolicy
 from lzero_ma.nn.features import Features, Inputs, build_encoder
 from lzero_ma.nn.fused import layer_norm
 from lzero_ma.nn.groups import AgentGroup
@@ -55,21 +55,21 @@ class SampledEfficientZeroModel(nn.Module):
         self.register_buffer("discount", torch.tensor(config.discount_at(0)))
         board = board_of(spec, config.planning)
         planes, rest = divmod(latent, board.cells) if board else (0, 0)
-        board = board if planes >= LEAST_PLANES and not rest else None
-        self.patterns = board and Patterns(board, latent, max(4, sizes.hidden_size // 4))
+        self.board = board if planes >= LEAST_PLANES and not rest else None
         # Players see a game as "mine and theirs", so much of a flat state changes sign with a move.
-        kept = torch.arange(latent) >= (0 if board else latent // 2)
+        kept = torch.arange(latent) >= (0 if self.board else latent // 2)
         self.register_buffer("signs", kept * 2.0 - 1, False)
         self.std_range = sizes.min_std, sizes.max_std
         self._hidden = [sizes.hidden_size] * sizes.hidden_layers
+        self._patterns = max(4, sizes.hidden_size // 4)  # channels of a board's convolutions
         continuous = np.array([not slot.factors for slot in group.slots])[group.entry_slot]
         self.register_buffer("continuous", torch.from_numpy(continuous), persistent=False)
         self._any_continuous, self._all_continuous = continuous.any(), continuous.all()
         self.register_buffer("value_noise", torch.tensor(0.0))
 
         self.features = self._build_features(spec, sizes.frame_stack_num)
-        if board:
-            self.features.observation.kinds = board.channel_of_entries()
+        if self.board:
+            self.features.observation.kinds = self.board.channel_of_entries()
         self.value_support = Support(sizes.value_support_size)
         self.reward_support = Support(sizes.reward_support_size)
         rewards = 0 if sizes.value_prefix else seats * sizes.reward_support_size
@@ -98,8 +98,9 @@ class SampledEfficientZeroModel(nn.Module):
 
     def build_representation(self, inputs: int, outputs: int) -> nn.Module:
         """Normalised observations -> the latent state."""
-        if self.patterns:
-            return BoardEncoder(self.patterns, self.config.model.frame_stack_num, inputs)
+        if self.board:
+            history = self.config.model.frame_stack_num
+            return BoardEncoder(self.board, history, inputs, outputs, self._patterns)
         return build_encoder(
             self.features, [*self._hidden, outputs], extra=inputs - self.features.size
         )
@@ -107,8 +108,8 @@ class SampledEfficientZeroModel(nn.Module):
     def build_dynamics(self, inputs: int, outputs: int) -> nn.Module:
         """Latent state and action -> the change of state, continuation and reward logits."""
         latent = self.latent_size
-        if self.patterns:
-            dynamics = BoardDynamics(self.patterns, latent, inputs, outputs)
+        if self.board:
+            dynamics = BoardDynamics(self.board, latent, inputs, outputs, self._patterns)
             dynamics.logits.layers()[-1][1].detach()[0] = _GOING_ON
             return dynamics
         network = Mlp([inputs, *self._hidden, outputs])
@@ -126,8 +127,8 @@ class SampledEfficientZeroModel(nn.Module):
 
     def build_policy(self, inputs: int, outputs: int) -> nn.Module:
         """Latent state -> the policy's parameters."""
-        if self.patterns:
-            return BoardPolicy(self.patterns, [inputs, *self._hidden, outputs])
+        if self.board:
+            return BoardPolicy(self.board, [inputs, *self._hidden, outputs], self._patterns)
         return Mlp([inputs, *self._hidden, outputs], output_scale=0)
 
     def extra_losses(self, batch: "Batch", unroll: Unroll) -> dict[str, Tensor]:
