@@ -296,7 +296,7 @@ class Tree:
                     self.sharpness(edges[alive[0]].child),
                     np.array([e.log_prior for e in edges]),
                 )
-                doubt = s.min_value_range / max(np.ptp(q), s.min_value_range, 1e-12)
+                doubt = min(1, 3 * s.min_value_range / max(np.ptp(q), s.min_value_range, 1e-12))
                 doubt = doubt if len(self.slots[self.own].factors) > 1 else 1
                 prior = prior.clip(prior.max() - sharpness * doubt) if doubt < 1 else prior
                 score = prior + sharpness * self.normalised(q, q)

@@ -7,6 +7,9 @@
 namespace ctree {
 namespace {
 
+// Mean errors that a prior may outweigh. With fewer, a team swings between two equally good moves.
+constexpr double kErrors = 3;
+
 class Halving : public Rule {
  public:
   explicit Halving(Forest& forest)
@@ -107,7 +110,8 @@ class Halving : public Rule {
     const double sharpness = sharpness_after(forest.child(id, ranking[0]).visits - 1);
     // A prior that is a product over several factors, such as a team's agents, all but rules out a
     // move that they must change together. So it outweighs only what may be the model's error.
-    race.doubt = forest.slot(root).factors.size() > 1 ? forest.min_value_range / normalised.range : 1;
+    const double error = std::min(kErrors * forest.min_value_range / normalised.range, 1.0);
+    race.doubt = forest.slot(root).factors.size() > 1 ? error : 1;
     double floor = -std::numeric_limits<double>::infinity();
     for (int edge = 0; race.doubt < 1 && edge < opened; ++edge)
       floor = std::max(floor, candidates[edge].log_prior - sharpness * race.doubt);
