@@ -29,7 +29,7 @@ class Task:
     methods: tuple[str, ...] = (CONTROL,)
     options: dict[str, Any] = field(default_factory=dict)
     reference: str = ""  # what others publish, or what random play gets
-    minutes: int = 20  # of one core, at which the planner meets the baselines
+    minutes: int = 15  # of one core, at which the planner meets the baselines
     mappo: tuple[float, int] = (0.99, 2_000_000)  # its discount, and about the steps that it gets
     body: str = ""  # the same task for one agent
 
@@ -97,7 +97,7 @@ BODIES = {
         "LunarLanderContinuous",
         "configs/lunarlander_cont_sez_config.py",
         (CONTROL, *BASELINES),
-        minutes=10,
+        minutes=5,
         body="LunarLanderContinuous-v3",
     ),
 }
