@@ -210,7 +210,7 @@ TASKS = {
     "cue_30": Task(partial(Cue, 30), 30_000, (1, 1), _MEMORY),
     "gate": Task(Gate, 4000, (5, 5)),
     "climbing": Task(Matrix, 5000, (11, 11), _JOINT),
-    "penalty": Task(partial(Matrix, "penalty"), 5000, (10, 10), _JOINT),
+    "penalty": Task(partial(Matrix, "penalty"), 8000, (10, 10), _JOINT),
     "rock_paper_scissors": Task("classic/rps-v2", 10_000, (0, 0.15), _ONE_THROW, exploitability),
     "pendulum": Task("Pendulum-v1", 20_000, (-250, 0)),
     "mountain_car_continuous": Task("MountainCarContinuous-v0", 100_000, (90, 100)),

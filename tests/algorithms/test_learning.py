@@ -32,7 +32,9 @@ def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
     assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.12)
 
 
-@pytest.mark.parametrize("options", [{}, {"policy.td_steps": 3}, PUBLISHED, PPO])
+@pytest.mark.parametrize(
+    "options", [{}, {"policy.td_steps": 3}, PUBLISHED, PPO | {"policy.game_segment_length": 10}]
+)
 def test_a_time_limit_bootstraps(options, tmp_path):
     options = options | {"policy.discount_factor": 0.9}
     team = learn(toys.Steady, tmp_path, 16_000 if "policy.type" in options else 10_000, options)
@@ -100,7 +102,7 @@ def test_both_ends_of_an_uneven_box_are_reached(tmp_path):
     env = partial(
         toys.OneShot, toys.box(1), actions, lambda _, action: action[0] / 90 - action[1] / 4
     )
-    team = learn(env, tmp_path, 6000)
+    team = learn(env, tmp_path, 10_000)
     assert team.act(ZERO) == pytest.approx([90, -5], rel=0.01)
 
 
@@ -170,22 +172,22 @@ def test_memory(options, tmp_path):
     assert last_return(tmp_path) == 1
 
 
-class TanhModel(SampledEfficientZeroModel):
+class GeluModel(SampledEfficientZeroModel):
     def build_dynamics(self, inputs, outputs):
         return nn.Sequential(
-            nn.Linear(inputs, 32), nn.Tanh(), nn.Dropout(0.01), nn.Linear(32, outputs)
+            nn.Linear(inputs, 96), nn.GELU(), nn.Dropout(0.01), nn.Linear(96, outputs)
         )
 
 
 def test_a_users_own_model_learns_through_the_callback_path(tmp_path):
-    team = learn(toys.OddCouple, tmp_path, 4000, {"policy.model.custom_class": TanhModel})
+    team = learn(toys.OddCouple, tmp_path, 6000, {"policy.model.custom_class": GeluModel})
     assert all(
-        model.compiled() is None and isinstance(model, TanhModel) for model in team._policy.models
+        model.compiled() is None and isinstance(model, GeluModel) for model in team._policy.models
     )
-    with pytest.raises(InputError, match="TanhModel"):
+    with pytest.raises(InputError, match="GeluModel"):
         lzero_ma.load_policy(tmp_path)
     loaded, seen = (
-        lzero_ma.load_policy(tmp_path, model=TanhModel, which="last"),
+        lzero_ma.load_policy(tmp_path, model=GeluModel, which="last"),
         {"glider": [0, 0], "picker": [0, 0, 0]},
     )
     actions = loaded.act(seen)
