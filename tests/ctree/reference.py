@@ -325,12 +325,16 @@ class Tree:
             mean = self.weights @ actions
             return np.stack([mean, self.weights @ (actions - mean) ** 2])
         factors = self.factor_probabilities(self.root, self.own, self.legal, self.s.prior_weight)
-        joint = math.prod(np.ix_(*factors)) * self.s.halving
-        mass = sum(joint[edge.action] for edge in tried) if self.s.halving else 1
-        for edge, weight in zip(tried, self.weights, strict=True):
-            joint[edge.action] = mass * weight
-        axes = range(joint.ndim)
-        marginals = np.concatenate([joint.sum(tuple(b for b in axes if b != a)) for a in axes])
+        priors = np.exp([edge.log_prior for edge in tried])
+        for axis, factor in enumerate(factors):
+            holds = np.array([edge.action[axis] for edge in tried]) == np.c_[: len(factor)]
+            if not self.s.halving:
+                factor[:] = holds @ self.weights
+                continue
+            held = holds.any(1)
+            grown = factor[held] * (holds[held] @ self.weights) / (holds[held] @ priors)
+            factor[held] = factor[held].sum() * grown / grown.sum()
+        marginals = np.concatenate(factors)
         return np.stack([marginals, np.zeros_like(marginals)])
 
 

@@ -162,6 +162,17 @@ def test_a_product_prior_outweighs_only_what_may_be_the_models_error(error, best
     assert forest.summarise()[0][0].tolist() == best
 
 
+def test_a_few_joint_candidates_teach_an_agent_as_much_as_all_of_them_would():
+    plan = Settings(candidates=16, simulations=16, temperature=1, min_value_range=1)
+    forest = started([Slot(18, (6, 6, 6))], plan, np.zeros((1, 2, 18)))
+    actions = forest.next_wave()[2]
+    forest.backup(actions[:, 0], np.zeros(16), np.zeros(16), np.zeros((16, 2, 18)))
+    target, tried = forest.summarise()[1][0, 0, :6], actions[:, :6].any(0)
+    exact = tried.mean() * softmax(plan.sharpness * np.eye(6)[0, tried])
+    assert target[tried] == pytest.approx(exact, abs=1e-5)
+    assert target[~tried] == pytest.approx([1 / 6])
+
+
 def test_the_squash_is_a_tanh_that_reaches_the_ends():
     raw = np.linspace(-2.5, 2.5, 99)
     np.testing.assert_allclose(squash(raw), np.tanh(raw) / np.tanh(2.5), atol=1e-6)

@@ -87,16 +87,29 @@ void Forest::write_target(int root, const double* weights, const double* log_pri
     for (size_t factor = 0; factor < own.factors.size(); offset += own.factors[factor++])
       visit(offset + categories_of(id, edge)[factor]);
   };
-  double mass = log_prior ? 0 : 1;
+  for (int edge = 0; edge < count; ++edge)
+    each_entry(edge, [&](int entry) { target[entry] += static_cast<float>(weights[edge]); });
+  if (!log_prior) return;
+  // The candidates that hold a category speak for all joint actions that do: its prior grows by
+  // their weight over their prior. A category that none holds keeps its share.
+  std::fill_n(values, own.width, 0.0);
   for (int edge = 0; edge < count; ++edge) {
     double log_prob = 0;
-    if (log_prior) each_entry(edge, [&](int entry) { log_prob += log_prior[entry]; });
-    mass += per_edge_[edge] = log_prior ? std::exp(log_prob) : 0;
+    each_entry(edge, [&](int entry) { log_prob += log_prior[entry]; });
+    const double prior = std::exp(std::max(log_prob, -600.0));
+    each_entry(edge, [&](int entry) { values[entry] += prior; });
   }
-  for (int i = 0; i < own.width; ++i) values[i] = log_prior ? std::exp(log_prior[i]) : 0;
-  for (int edge = 0; edge < count; ++edge)
-    each_entry(edge, [&](int entry) { values[entry] += mass * weights[edge] - per_edge_[edge]; });
-  for (int i = 0; i < own.width; ++i) target[i] = static_cast<float>(std::max(values[i], 0.0));
+  int start = 0;
+  for (int size : own.factors) {
+    const auto prior = [&](int i) { return std::exp(std::max(log_prior[i], -600.0)); };
+    const auto grown = [&](int i) { return target[i] * (prior(i) / values[i]); };
+    double tried = 0, total = 0;
+    for (int i = start; i < start + size; ++i)
+      if (values[i] > 0) tried += prior(i), total += grown(i);
+    for (int i = start; i < start + size; ++i)
+      target[i] = static_cast<float>(values[i] > 0 ? tried * grown(i) / total : prior(i));
+    start += size;
+  }
 }
 
 double Forest::value_under_prior(int root) const {

@@ -133,7 +133,7 @@ class Forest {
   void add_edge(int root, int id, int sample, double prior);
   void write_action(int root, int id, int edge, float* action);
   // The root's open edges under `weights`: a mean and variance, or each factor's marginals. Given a
-  // `log_prior`, discrete edges share out only the mass that it gave them.
+  // `log_prior`, the categories that the edges hold share out only the mass that it gave them.
   void write_target(int root, const double* weights, const double* log_prior, float* target);
   double value_under_prior(int root) const;
 

@@ -137,7 +137,6 @@ class Halving : public Rule {
       for (int edge = 0; edge < top.opened; ++edge)
         weights_[edge] += lead * ((edge == first) - weights_[edge]);
     }
-    // The candidates share out only the mass that the prior gave them; other actions keep theirs.
     if (!slot.continuous()) forest.log_prior(root, id, prior_weight_, prior_.data());
     forest.write_target(root, weights_.data(), prior_.data(), target);
     forest.write_action(root, id, best, action);
