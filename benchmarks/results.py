@@ -50,6 +50,9 @@ _INDEPENDENT = _OWN_ACTION | {"env.observe": "local", "policy.share_parameters":
 _MAPPO = {"policy.type": "mappo", "policy.model.hidden_size": 128, "eval.every_env_steps": 100_000}
 METHODS = {
     CONTROL: Method("planner", {}),
+    "wide": Method(
+        "256 wide", {"policy.model.hidden_size": 256, "policy.model.latent_state_dim": 128}
+    ),
     "mappo": Method("MAPPO", _MAPPO, True),
     "sac": Method("SAC", {}, True),
     "own_action": Method("own-action", _OWN_ACTION),
@@ -62,6 +65,7 @@ METHODS = {
 }
 SETTINGS = (CONTROL, "own_action", "independent", "with_state")
 BASELINES = ("mappo", "sac")
+_ALSO_WIDE = (CONTROL, "wide", *BASELINES)
 
 
 def _body(label: str, script: str, reference: str, body: str, **more: Any) -> Task:
@@ -72,6 +76,7 @@ def _body(label: str, script: str, reference: str, body: str, **more: Any) -> Ta
 
 def _team(label: str, script: str, **more: Any) -> Task:
     script = f"zoo/cooperative/config/{script}_config.py"
+    more = {"minutes": 10, "mappo": (0.9, 1_700_000)} | more
     return Task(label, script, (CONTROL, "own_trees", "mappo"), **more)
 
 
@@ -87,11 +92,20 @@ BODIES = {
         "3,600",
         "Hopper-v5",
         methods=(*SETTINGS, *BASELINES),
-        mappo=(0.995, 2_000_000),
+        mappo=(0.995, 2_700_000),
     ),
-    "halfcheetah": _body("HalfCheetah 2x3", "halfcheetah_2x3", "8,800", "HalfCheetah-v5"),
-    "walker2d": _body("Walker2d 2x3", "walker2d", "7,500", "Walker2d-v5"),
-    "ant": _body("Ant 4x2", "ant_4x2", "5,900", "Ant-v5"),
+    "halfcheetah": _body(
+        "HalfCheetah 2x3",
+        "halfcheetah_2x3",
+        "8,800",
+        "HalfCheetah-v5",
+        mappo=(0.995, 3_200_000),
+        methods=_ALSO_WIDE,
+    ),
+    "walker2d": _body("Walker2d 2x3", "walker2d", "7,500", "Walker2d-v5", mappo=(0.995, 2_500_000)),
+    "ant": _body(
+        "Ant 4x2", "ant_4x2", "5,900", "Ant-v5", mappo=(0.99, 1_600_000), methods=_ALSO_WIDE
+    ),
     "humanoid": _body("Humanoid 9\\|8", "humanoid", "", "", methods=(CONTROL,)),
     "lunarlander": Task(
         "LunarLanderContinuous",
@@ -106,7 +120,7 @@ TEAMS = {
     "foraging_10x10": _team(
         "Foraging 10x10-3p-3f", "foraging", options={"env.env_id": "Foraging-10x10-3p-3f-v3"}
     ),
-    "simple_spread": _team("`simple_spread`", "simple_spread", minutes=10),
+    "simple_spread": _team("`simple_spread`", "simple_spread", mappo=(0.9, 1_000_000)),
 }
 # Each beside the script for another split of its body.
 SPLITS = {

@@ -72,10 +72,11 @@ def table(heading: list[str], rows: list[list[str]]) -> str:
 def body_tables() -> dict[str, str]:
     planner, timed = [], []
     for name, task in BODIES.items():
-        runs = read_method(name, CONTROL)
-        early = returns(runs, limit=200_000)
-        planner.append([task.label, steps(runs), minutes(runs), early, returns(runs)])
-        planner[-1].append(task.reference)
+        for method in (one for one in task.methods if one in (CONTROL, "wide")):
+            runs = read_method(name, method)
+            label = task.label if method == CONTROL else f"{task.label}, {METHODS[method].label}"
+            found = returns(runs, limit=200_000), returns(runs)
+            planner.append([label, steps(runs), minutes(runs), *found, task.reference])
         if task.body:
             timed.append([task.label, *at_equal_minutes(name, BASELINES)])
     settings = [
