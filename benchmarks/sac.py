@@ -9,6 +9,7 @@ import gymnasium
 import torch
 from stable_baselines3 import SAC
 from stable_baselines3.common.evaluation import evaluate_policy
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.monitor import Monitor
 
 EVALUATE_EVERY, EPISODES = 25_000, 10  # as the planner's runs
@@ -19,6 +20,7 @@ def train(env_id: str, minutes: float, seed: int, folder: Path) -> None:
     torch.set_num_threads(1)
     start, rows = time.monotonic(), []
     model, env = SAC("MlpPolicy", env_id, seed=seed, device="cpu"), Monitor(gymnasium.make(env_id))
+    model.set_logger(Logger(None, []))  # or each call of learn leaves a folder behind
     env.reset(seed=seed + 1)
     finished = False
     while not finished:
