@@ -64,8 +64,8 @@ def test_onnxruntime_plays_the_same_actions(env, options, inputs, tmp_path, caps
                     feed |= seen | {f"observation.{key}": part for key, part in seen.items()}
                 feed["memory"] = memories.get(seat, np.zeros(shapes.get("memory", 0)))
                 types = {"agent": np.int64, "observation.mood": np.int64, "action_mask": bool}
-                feed = {name: np.array([feed[name]] * 3, types.get(name, "f")) for name in shapes}
-                action, *memory = (output[2] for output in session.run(None, feed))
+                feed = {n: np.array([feed[n]] * 130, types.get(n, "f")) for n in shapes}
+                action, *memory = (output[129] for output in session.run(None, feed))
                 memories[seat] = memory[0] if memory else None
                 expected = np.ravel(actions[seat])
                 assert np.ravel(action)[: len(expected)] == pytest.approx(expected, abs=1e-4)

@@ -10,11 +10,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lzero_ma.envs.observations import Board
+from lzero_ma.nn.blocks import in_blocks
 from lzero_ma.nn.mlp import Mlp
 
 PLANES, LEAST_PLANES = 8, 4  # of a latent state
 _OTHER_PLANES, _ACTION_PLANES = 3, 2
-_ROWS = 128  # at a time, so that their planes stay in the cache
 
 
 class BoardEncoder(nn.Module):
@@ -31,7 +31,7 @@ class BoardEncoder(nn.Module):
         self.mix = nn.Conv2d(width, planes, 1)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([self._of_rows(rows) for rows in x.split(_ROWS)])
+        return in_blocks(self._of_rows, x)
 
     def _of_rows(self, x: Tensor) -> Tensor:
         board, (boards, others) = self._board, x.split(self._parts, 1)
@@ -60,7 +60,7 @@ class BoardDynamics(nn.Module):
         self.logits = Mlp([width + planes, 2 * width, outputs - latent], output_scale=0)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.cat([self._of_rows(rows) for rows in x.split(_ROWS)])
+        return in_blocks(self._of_rows, x)
 
     def _of_rows(self, x: Tensor) -> Tensor:
         latent, action = x.split(self._parts, 1)
@@ -86,9 +86,10 @@ class BoardPolicy(nn.Module):
         self.places = Mlp([board.cells * _ACTION_PLANES, sizes[-1]], output_scale=0.3)
 
     def forward(self, latent: Tensor) -> Tensor:
-        parts = _planes(latent, self._board).split(_ROWS)
-        found = [_flat(self.mix(functional.silu(self.around(rows)))) for rows in parts]
-        return self.mlp(latent) + self.places(torch.cat(found))
+        return self.mlp(latent) + self.places(in_blocks(self._patterns, latent))
+
+    def _patterns(self, latent: Tensor) -> Tensor:
+        return _flat(self.mix(functional.silu(self.around(_planes(latent, self._board)))))
 
 
 def _planes(x: Tensor, board: Board) -> Tensor:

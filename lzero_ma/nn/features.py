@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from lzero_ma.envs.spec import EnvSpec
+from lzero_ma.nn.blocks import in_blocks
 from lzero_ma.nn.groups import AgentGroup
 from lzero_ma.nn.mlp import Mlp
 
@@ -209,7 +210,10 @@ class _ImageEncoder(nn.Module):
         self.mlp = Mlp([size, *sizes], output_scale)
 
     def forward(self, x: Tensor) -> Tensor:
+        return self.mlp(in_blocks(self._convolved, x))
+
+    def _convolved(self, x: Tensor) -> Tensor:
         *images, rest = x.split(self._parts, 1)
         seen = zip(self.convolutions, images, self._shapes, strict=True)
         encoded = [layers(image.reshape(-1, *shape)) for layers, image, shape in seen]
-        return self.mlp(torch.cat([*encoded, rest], 1))
+        return torch.cat([*encoded, rest], 1)
