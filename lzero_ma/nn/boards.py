@@ -15,6 +15,7 @@ from lzero_ma.nn.mlp import Mlp
 
 PLANES, LEAST_PLANES = 8, 4  # of a latent state
 _OTHER_PLANES, _ACTION_PLANES = 3, 2
+_FOUND_GAIN, _SHARE_GAIN = 3, 9  # so that a few patterns are heard beside the whole latent state
 
 
 class BoardEncoder(nn.Module):
@@ -90,6 +91,24 @@ class BoardPolicy(nn.Module):
 
     def _patterns(self, latent: Tensor) -> Tensor:
         return _flat(self.mix(functional.silu(self.around(_planes(latent, self._board)))))
+
+
+class BoardValue(nn.Module):
+    """An MLP that also reads whether, and how often, each of its own patterns occurs."""
+
+    def __init__(self, board: Board, sizes: Sequence[int], width: int) -> None:
+        super().__init__()
+        self._board = board
+        self.around = nn.Conv2d(sizes[0] // board.cells, width // 2, 5, padding=2)
+        self.mlp = Mlp([sizes[0] + 2 * (width // 2), *sizes[1:]], output_scale=0)
+
+    def forward(self, latent: Tensor) -> Tensor:
+        return self.mlp(torch.cat([latent, in_blocks(self._patterns, latent)], 1))
+
+    def _patterns(self, latent: Tensor) -> Tensor:
+        patterns = functional.silu(self.around(_planes(latent, self._board)))
+        found = functional.max_pool2d(patterns, patterns.shape[2:]).flatten(1)
+        return torch.cat([_FOUND_GAIN * found, _SHARE_GAIN * patterns.mean((2, 3))], 1)
 
 
 def _planes(x: Tensor, board: Board) -> Tensor:

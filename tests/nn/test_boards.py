@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lzero_ma.envs.observations import Board, ObservationCodec
-from lzero_ma.nn.boards import BoardDynamics, BoardEncoder
+from lzero_ma.nn.boards import BoardDynamics, BoardEncoder, BoardValue
 from lzero_ma.nn.features import Normaliser
 from lzero_ma.rollout.setup import prepare
 from tests.helpers import assert_same_run, stirred, train
@@ -66,6 +66,17 @@ def test_a_pattern_that_is_moved_moves_its_latent_state(channels_last, history, 
     here, there = encoded(planes), encoded(planes.roll((1, 2), (2, 3)))
     torch.testing.assert_close(here[2:6, 2:6], there[3:7, 4:8])
     assert not torch.allclose(here, there)
+
+
+def test_a_value_reads_a_pattern_alike_wherever_it_lies():
+    value = stirred(BoardValue(Board(2, 11, 11, True), [4 * 121, 16, 3], 8))
+    with torch.no_grad():
+        value.mlp.layers()[0][0][: 4 * 121] = 0  # what it makes of each cell by itself
+    planes = torch.zeros(3, 11, 11, 4)
+    planes[0, 2:4, 2:4] = planes[1, 5:7, 6:8] = torch.randn(2, 2, 4)
+    here, there, nowhere = value(planes.flatten(1))
+    torch.testing.assert_close(here, there)
+    assert not torch.allclose(here, nowhere, atol=1e-3)
 
 
 def test_a_move_changes_only_what_is_near_the_cells_that_its_action_touches():

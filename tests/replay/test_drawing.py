@@ -54,3 +54,17 @@ def test_targets_take_the_lower_value_once_an_episode_has_truly_ended(terminates
 
     lowest, highest = target(0), target(-1)
     assert lowest < highest - 1 if terminates else lowest == highest
+
+
+@pytest.mark.parametrize("real_rewards", [0, 2])
+def test_what_one_side_of_a_game_is_to_win_the_other_is_to_lose(real_rewards):
+    options = {"league.opponents": "self", "policy.td_steps": real_rewards}
+    learner = filled("classic/tictactoe-v3", 5, options | {"policy.replay_ratio": 0.1})
+    bins = learner.config.model.value_support_size
+    with torch.no_grad():
+        bias = learner.policy.models[0].value.flat[-2 * bins :].view(2, bins)
+        bias[0, -1] = bias[1, 0] = 50
+    learner.tasks(1000)
+    value = learner._batches(0, learner._drawn[0], np.random.default_rng(0))[0][0].value
+    assert learner.buffer.holds_ending and value[0, :, 0].mean() > 0.5
+    torch.testing.assert_close(value[..., 0], -value[..., 1], atol=1e-4, rtol=0)

@@ -75,14 +75,16 @@ class Loss(nn.Module):
         value_loss, value = _scalar_loss(
             model.value_support, model.value(latent), batch.value, weight
         )
-        twin_loss, _ = _scalar_loss(model.value_support, model.twin(latent), batch.value, weight)
+        if model.twin is not None:
+            twin = _scalar_loss(model.value_support, model.twin(latent), batch.value, weight)
+            value_loss = value_loss + twin[0]
         reward_loss, reward = _scalar_loss(
             model.reward_support, unroll.reward, batch.reward, batch.step_weight
         )
         latent_error = self._latent_error(unroll.latent[1:], batch.latent)
         weight = batch.latent_weight * (config.ssl_loss_weight / latent_error.shape[2])
         losses = {
-            "value": value_loss + twin_loss,
+            "value": value_loss,
             "reward": reward_loss,
             "termination": functional.binary_cross_entropy_with_logits(
                 unroll.continuation,

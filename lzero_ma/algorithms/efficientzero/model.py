@@ -11,7 +11,7 @@ from lzero_ma import ctree
 from lzero_ma.algorithms.efficientzero.config import PlannerConfig, board_of
 from lzero_ma.algorithms.efficientzero.value_prefix import ValuePrefix
 from lzero_ma.envs.spec import EnvSpec
-from lzero_ma.nn.boards import LEAST_PLANES, BoardDynamics, BoardEncoder, BoardPolicy
+from lzero_ma.nn.boards import LEAST_PLANES, BoardDynamics, BoardEncoder, BoardPolicy, BoardValue
 from lzero_ma.nn.features import Features, Inputs, build_encoder
 from lzero_ma.nn.fused import layer_norm
 from lzero_ma.nn.groups import AgentGroup
@@ -81,13 +81,13 @@ class SampledEfficientZeroModel(nn.Module):
         self.representation = self.build_representation(inputs, latent)
         self.dynamics = self.build_dynamics(latent + group.width, sum(self._dynamics_parts))
         self.value = self.build_value(latent, seats * sizes.value_support_size)
-        self.twin = self.build_value(latent, seats * sizes.value_support_size)
+        # The lower of two values for every seat would have all sides of a game expect to lose.
+        self.twin = self.build_value(latent, sizes.value_support_size) if seats == 1 else None
         self.policy = self.build_policy(latent, group.width * (2 if self._any_continuous else 1))
         self.value_prefix = ValuePrefix(config) if sizes.value_prefix else None
         # Whether the compiled core can stand in for it, which it cannot for anything overridden.
-        self.native = all(
-            type(part) is Mlp for part in (self.dynamics, self.value, self.twin, self.policy)
-        ) and all(
+        parts = self.dynamics, self.value, self.twin, self.policy
+        self.native = all(type(part) is Mlp for part in parts if part is not None) and all(
             getattr(type(self), name) is getattr(SampledEfficientZeroModel, name)
             for name in ("advance", "predict_policy", "initial_inference", "recurrent_inference")
         )
@@ -123,6 +123,8 @@ class SampledEfficientZeroModel(nn.Module):
 
     def build_value(self, inputs: int, outputs: int) -> nn.Module:
         """Latent state -> value logits."""
+        if self.board:
+            return BoardValue(self.board, [inputs, *self._hidden, outputs], self._patterns)
         return Mlp([inputs, *self._hidden, outputs], output_scale=0)
 
     def build_policy(self, inputs: int, outputs: int) -> nn.Module:
@@ -173,7 +175,7 @@ class SampledEfficientZeroModel(nn.Module):
     def predict_value(self, latent: Tensor, lower: bool = False) -> Tensor:
         """[N], or [N, seats]. `lower`: the less of the two networks' estimates."""
         value = self._mean(self.value_support, self.value(latent))
-        if lower:
+        if lower and self.twin is not None:
             return value.minimum(self._mean(self.value_support, self.twin(latent)))
         return value
 

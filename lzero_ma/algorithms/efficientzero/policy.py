@@ -180,6 +180,7 @@ class SampledEfficientZeroPolicy(Policy):
     def estimate(self, group: int, latent: np.ndarray, roots: Roots, cautious: bool) -> np.ndarray:
         """[N, seats] the value of going on under this policy, as a target takes it."""
         model = self.models[group]
+        cautious &= model.twin is not None
         if self.config.td_steps:
             states = torch.from_numpy(latent).to(model.continuous.device)
             return model.predict_value(states, cautious).cpu().numpy().reshape(len(latent), -1)
