@@ -17,7 +17,7 @@ import lzero_ma
 from lzero_ma.analysis.figures import panels
 
 Player = Callable[[Any, Sequence[int]], int]  # of the environment and the moves so far
-SIMULATIONS = (7, 14, 50, 200, 800)
+SIMULATIONS = (7, 14, 50, 200)
 ROLLOUTS = 1000
 
 
