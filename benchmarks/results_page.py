@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import small_tasks
 from ablations import MECHANISMS, QUICK, read_scores
+from matplotlib.ticker import EngFormatter, LogLocator, NullFormatter
 from results import (
     BASELINES,
     BODIES,
@@ -160,9 +161,13 @@ def draw(axes: Any, task: str, axis: str) -> None:
     for colour, method in enumerate((CONTROL, *BASELINES)):
         for number, curve in enumerate(read_method(task, method)):
             label = None if number else METHODS[method].label
-            axes.plot(getattr(curve, axis), curve.returns, f"C{colour}", lw=1, label=label)
-    scale = "log" if axis == "env_step" else "linear"
-    axes.set(title=TASKS[task].label.replace("\\", ""), xlabel=_AXES[axis], xscale=scale)
+            axes.plot(getattr(curve, axis), curve.returns, f".-C{colour}", lw=1, ms=3, label=label)
+    axes.set(title=TASKS[task].label.replace("\\", ""), xlabel=_AXES[axis], ylabel="return")
+    if axis == "env_step":  # a log axis's own labels are TeX, which our figures leave as text
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.xaxis.set_minor_formatter(NullFormatter())
 
 
 if __name__ == "__main__":
@@ -172,8 +177,8 @@ if __name__ == "__main__":
     with panels(len(cells), IMAGES / "results.png", size=(3.4, 2.4)) as all_axes:
         for axes, cell in zip(all_axes, cells, strict=True):
             draw(axes, *cell)
-        all_axes[0].legend()
+        all_axes[1].legend(fontsize="small", loc="lower right")
     with panels(1, IMAGES / "hopper.png", size=(4.2, 2.4)) as (axes,):
         draw(axes, "hopper", "minutes")
-        axes.set(ylabel="return", title=None)
-        axes.legend()
+        axes.set(title=None)
+        axes.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1), frameon=False)
