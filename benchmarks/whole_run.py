@@ -74,28 +74,40 @@ def step_flops(model: Any) -> float:
     return config.replay_ratio * (update_flops(model) + drawn) + len(model.group.members) * search
 
 
+def walker(tree: Path, folder: Path, options: dict[str, Any]) -> dict[str, float]:
+    run = train(tree, "mamujoco:Walker2d-2x3", folder, WALKER | options)
+    # After the random steps, which search nothing.
+    first, *_, last = (r for r in run.rows if r["kind"] == "collect" and r["env_step"] >= 10_000)
+    steps = last["env_step"] - first["env_step"]
+    return {
+        "env steps/s": steps / (last["wall_s"] - first["wall_s"]),
+        "GB": run.peak_bytes / 1e9,
+        "seconds to start and end": run.seconds - run.rows[-1]["wall_s"],
+        **{
+            f"{stage}, ms": 1000 * (seconds - first["seconds"].get(stage, 0)) / steps
+            for stage, seconds in last["seconds"].items()
+        },
+    }
+
+
 def profile(work: Path) -> None:
     torch.set_num_threads(1)
     peak_rate, rates = len(os.sched_getaffinity(0)) * matrix_rate(), {}
-    for name, tree, options in [
-        ("first release", first_release(), WORK),
-        ("today", ROOT, WORK),
-        ("MAPPO", ROOT, {"policy.type": "mappo"}),
-    ]:
-        run = train(tree, "mamujoco:Walker2d-2x3", work / name, WALKER | options)
-        # After the random steps, which search nothing.
-        first, *_, last = (
-            r for r in run.rows if r["kind"] == "collect" and r["env_step"] >= 10_000
-        )
-        steps = last["env_step"] - first["env_step"]
-        rates[name] = steps / (last["wall_s"] - first["wall_s"])
-        print(
-            f"{name}: {rates[name]:,.0f} env steps/s, {run.peak_bytes / 1e9:.2f} GB, "
-            f"{run.seconds - run.rows[-1]['wall_s']:.1f} s to start and end"
-        )
-        for stage, seconds in last["seconds"].items():
-            print(f"  {stage}: {1000 * (seconds - first['seconds'].get(stage, 0)) / steps:.3f} ms")
-    model = lzero_ma.load_policy(work / "today")._policy.models[0]
+    methods = {
+        "first release": (first_release(), WORK),
+        "today": (ROOT, WORK),
+        "MAPPO": (ROOT, {"policy.type": "mappo"}),
+    }
+    rounds = [  # in turn, as a shared machine's speed drifts
+        {name: walker(tree, work / f"{name}{n}", more) for name, (tree, more) in methods.items()}
+        for n in range(3)
+    ]
+    for name in methods:
+        rates[name] = median(runs[name]["env steps/s"] for runs in rounds)
+        print(name)
+        for key in rounds[0][name]:
+            print(f"  {key}: {median(runs[name][key] for runs in rounds):,.2f}")
+    model = lzero_ma.load_policy(work / "today0")._policy.models[0]
     print(f"today runs {rates['today'] / rates['first release']:.2f} times as fast")
     print(f"and at {1e-9 * step_flops(model) * rates['today'] / peak_rate:.0%} of the matrix rate")
 
