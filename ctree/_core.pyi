@@ -110,8 +110,11 @@ def gaussian_loss(
 ) -> tuple[float, _Array]: ...
 def layer_norm(x: _Array) -> tuple[_Array, _Array]: ...
 def layer_norm_backward(y: _Array, inverse_std: _Array, y_gradient: _Array) -> _Array: ...
+def add_product(c: _Array, a: _Array, b: _Array, kept: float, scale: float) -> None:
+    """c = kept * c + scale * a @ b, where c overlaps neither."""
+
 def set_threads(count: int) -> None:
-    """That the calling thread's MLPs may use. Results do not depend on it."""
+    """That the calling thread's products and searches may use. Results do not depend on it."""
 
 def available_kernels() -> list[str]:
     """The instruction sets that this processor runs, the one in use by default first."""

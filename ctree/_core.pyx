@@ -107,6 +107,14 @@ cdef extern from "searcher.hpp" namespace "ctree" nogil:
 cdef extern from "nn/threads.hpp" nogil:
     void c_set_threads "ctree::set_threads"(int)
 
+cdef extern from "nn/product.hpp" nogil:
+    cdef struct Strided "ctree::Strided":
+        const float* data
+        Py_ssize_t row_step, column_step
+
+    void c_add_product "ctree::add_product"(
+        Strided, Strided, int, int, int, float, float, float*) except +
+
 cdef extern from "nn/losses.hpp" nogil:
     double c_two_hot_loss "ctree::two_hot_loss"(
         float*, float*, float*, float*, int, int, float*, float*) except +
@@ -453,6 +461,19 @@ def layer_norm_backward(y, inverse_std, y_gradient):
     c_layer_norm_backward(floats(y), floats(inverse_std), floats(y_gradient), rows, size,
                           floats(gradient))
     return gradient
+
+
+cdef Strided strided(const float[:, :] matrix):
+    return Strided(&matrix[0, 0], matrix.strides[0] // 4, matrix.strides[1] // 4)
+
+
+def add_product(float[:, ::1] c, const float[:, :] a, const float[:, :] b, float kept, float scale):
+    cdef int rows = c.shape[0], depth = a.shape[1], columns = c.shape[1]
+    if a.shape[0] != rows or b.shape[0] != depth or b.shape[1] != columns:
+        raise ValueError(f"the shapes {np.shape(a)} and {np.shape(b)} do not give {np.shape(c)}")
+    cdef Strided left = strided(a), right = strided(b)
+    with nogil:
+        c_add_product(left, right, rows, depth, columns, kept, scale, &c[0, 0])
 
 
 def set_threads(int count):

@@ -5,6 +5,8 @@
 #include <future>
 #include <stdexcept>
 
+#include "nn/threads.hpp"
+
 namespace ctree {
 
 // What one thread works in.
@@ -25,12 +27,11 @@ struct Searcher::Lane {
 };
 
 Searcher::Searcher(const ActionLayout& layout, const Settings& settings, int threads)
-    : layout_(layout) {
+    : layout_(layout), settings_(settings), threads_(threads) {
   if (threads < 1 || threads > 1024) throw std::invalid_argument("threads must be from 1 to 1,024");
   // Enough leaves a wave to pay for reading the weights, few enough trees to stay in the cache.
   block_roots_ = Forest(layout, settings, 1).max_wave() > 1 ? kBlockRows : 2 * kBlockRows;
-  for (int i = 0; i < threads; ++i)
-    lanes_.push_back(std::make_unique<Lane>(layout, settings, block_roots_));
+  lanes_.push_back(std::make_unique<Lane>(layout, settings, block_roots_));
 }
 
 Searcher::~Searcher() = default;
@@ -40,7 +41,9 @@ Forest& Searcher::forest() { return lanes_[0]->forest; }
 void Searcher::search(const Network& network, const float* latent, const Roots& roots,
                       const Results& results) {
   if (network.seats != forest().seats) throw std::invalid_argument("the network has other seats");
-  const int lanes = std::clamp(roots.count, 1, static_cast<int>(lanes_.size()));
+  const int lanes = std::clamp(roots.count, 1, std::max(threads_, allowed_threads()));
+  while (static_cast<int>(lanes_.size()) < lanes)
+    lanes_.push_back(std::make_unique<Lane>(layout_, settings_, block_roots_));
   const int block = std::min(block_roots_, (roots.count + lanes - 1) / lanes);
   std::atomic<int> next{0};
   const auto work = [&](int lane) {

@@ -23,7 +23,8 @@ class Searcher {
                     const Roots& roots, const Results& results, int first, int count);
 
   ActionLayout layout_;
-  int block_roots_;
+  Settings settings_;
+  int threads_, block_roots_;
   std::vector<std::unique_ptr<Lane>> lanes_;
 };
 

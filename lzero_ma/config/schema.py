@@ -65,7 +65,8 @@ class WorkersConfig:
         None,
         "Processes that collect and reanalyse beside the learner. None: half of the cores that "
         "the process may use, up to 8; but 1 on Ray, with images, a board game or your own model. "
-        "An update takes up to 8 of the other cores. 0 keeps the whole run on one.",
+        "An update uses up to 8 threads, on the cores that they leave idle. 0 keeps the whole "
+        "run on one.",
         0,
         1024,
         free=True,

@@ -23,6 +23,14 @@ def layer_norm(x: Tensor) -> Tensor:
     return torch.from_numpy(ctree.layer_norm(x.numpy())[0])
 
 
+def add_product(c: Tensor, a: Tensor, b: Tensor, kept: float = 0, scale: float = 1) -> None:
+    """c = kept * c + scale * a @ b, with no gradient."""
+    if is_native(c):
+        ctree.add_product(c.numpy(), a.numpy(), b.numpy(), kept, scale)
+    else:
+        c.addmm_(a, b, beta=kept, alpha=scale)
+
+
 def compiled_loss(kernel: Callable[..., Any], x: Tensor, *others: Any) -> tuple[Tensor, ...]:
     """The kernel's loss, which has a gradient by `x`, and then whatever else it returns."""
     arrays = (one.numpy() if isinstance(one, Tensor) else one for one in others)

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from lzero_ma.config.policy import PolicyConfig
+from lzero_ma.nn.fused import add_product
 from lzero_ma.nn.mlp import Mlp
 
 _MOMENTUM = 0.9
@@ -50,15 +51,15 @@ class _Matrix:
             self.rotated.copy_(gradient)
             return
         if measure:
-            self.covariance.addmm_(gradient, gradient.T, beta=_COVARIANCE_DECAY)
+            add_product(self.covariance, gradient, gradient.T, _COVARIANCE_DECAY)
         if renew:
             self._renew_basis()
-        torch.mm(self.basis.T, gradient, out=self.rotated)
+        add_product(self.rotated, self.basis.T, gradient)
 
     def descend(self, rate: float, kept: float) -> None:
         """By the direction that now stands in `rotated`."""
         if self.rotates:
-            self.weights.addmm_(self.basis, self.rotated, beta=kept, alpha=-rate)
+            add_product(self.weights, self.basis, self.rotated, kept, -rate)
         else:
             self.weights.mul_(kept).add_(self.rotated, alpha=-rate)
 

@@ -48,15 +48,19 @@ class Setup:
 
     @property
     def update_threads(self) -> int:
-        """The cores that the workers leave. A run without workers keeps to one."""
-        workers = self.config.workers
-        spare = limits.cores() - workers.count * workers.threads * (workers.backend == "local")
-        return max(1, min(spare, _MOST_HELPERS)) if workers.count else 1
+        """Workers are idle for about half of a round, so they hold only half of their cores."""
+        return self._spare_cores(busy=0.5)
 
     @property
     def cores(self) -> int:
         workers = self.config.workers
-        return workers.count * workers.threads + max(workers.threads, self.update_threads)
+        return workers.count * workers.threads + max(workers.threads, self._spare_cores(busy=1))
+
+    def _spare_cores(self, busy: float) -> int:
+        """A run without workers keeps to one."""
+        workers = self.config.workers
+        taken = int(busy * workers.count * workers.threads) * (workers.backend == "local")
+        return max(1, min(limits.cores() - taken, _MOST_HELPERS)) if workers.count else 1
 
     @property
     def memory_bytes(self) -> int:

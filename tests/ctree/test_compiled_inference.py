@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from lzero_ma import ctree
 from lzero_ma.search import tree_search
 from lzero_ma.search.tree_search import Roots, TreeSearch
 from tests import toys
@@ -84,7 +85,11 @@ def test_results_depend_neither_on_threads_nor_on_the_batch(model, halving):
     last = TreeSearch(slots, plan).run_compiled(
         model.compiled(), latent[-1:], Roots(*(x[-1:] for x in roots))
     )
-    for whole, threaded, alone in zip(one, three, last, strict=True):
+    ctree.set_threads(4)  # as in an update
+    four = TreeSearch(slots, plan).run_compiled(model.compiled(), latent, roots)
+    ctree.set_threads(1)
+    for whole, threaded, lent, alone in zip(one, three, four, last, strict=True):
+        np.testing.assert_array_equal(whole, lent)
         np.testing.assert_array_equal(whole, threaded)
         np.testing.assert_array_equal(whole[-1:], alone)
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lzero_ma import ctree
-from lzero_ma.nn.fused import compiled_loss, layer_norm
+from lzero_ma.nn.fused import add_product, compiled_loss, layer_norm
 from lzero_ma.nn.mlp import Mlp
 from lzero_ma.nn.support import Support
 from tests import toys
@@ -92,7 +92,32 @@ def test_threads_change_no_bit_of_an_mlps_results():
     assert all(map(torch.equal, *results))
 
 
+@given(
+    st.tuples(*[st.integers(1, 150)] * 3),
+    st.tuples(st.booleans(), st.booleans()),
+    st.sampled_from([0, 0.5]),
+)
+def test_a_product_equals_torch_however_its_factors_lie(sizes, transposed, kept):
+    torch.manual_seed(0)
+    rows, depth, columns = sizes
+    a, b, c = torch.randn(rows, depth), torch.randn(depth, columns), torch.randn(rows, columns)
+    expected = kept * c.double() - 2 * a.double() @ b.double()
+    a, b = (x.T.contiguous().T if turn else x for x, turn in zip((a, b), transposed, strict=True))
+    add_product(c if kept else c.fill_(torch.nan), a, b, kept, -2)
+    torch.testing.assert_close(c.double(), expected, rtol=0, atol=2e-4)
+
+
+def test_threads_change_no_bit_of_a_product():
+    a, results = torch.randn(300, 300), torch.empty(2, 300, 300)
+    for threads, result in zip((3, 1), results, strict=True):
+        ctree.set_threads(threads)
+        add_product(result, a, a.T)
+    assert torch.equal(*results)
+
+
 def test_refuses_wrong_shapes():
+    with pytest.raises(ValueError, match=r"\(2, 3\) and \(2, 3\) do not give"):
+        add_product(*torch.zeros(3, 2, 3))
     with pytest.raises(ValueError, match="the input has shape"):
         ctree.Mlp([2, 3]).forward(np.zeros(9), np.zeros((1, 3)))
     with pytest.raises(ValueError, match="parameters has shape"):

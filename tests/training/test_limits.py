@@ -47,7 +47,7 @@ def container(monkeypatch):
 
 @pytest.mark.parametrize(
     ("cores", "gigabytes", "expected"),
-    [(0.5, 6, (0, 1)), (2, 6, (1, 1)), (5.5, 6, (2, 3)), (16, 1.5, (1, 8))],
+    [(0.5, 6, (0, 1)), (2, 6, (1, 2)), (5.5, 6, (2, 4)), (16, 1.5, (1, 8))],
 )
 def test_workers_and_threads_follow_the_container(container, cores, gigabytes, expected):
     container(cores, gigabytes)

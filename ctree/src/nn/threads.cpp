@@ -44,6 +44,7 @@ struct Pool {
 }  // namespace
 
 void set_threads(int count) { allowed = count; }
+int allowed_threads() { return allowed; }
 
 void share_out(int count, double flops, const std::function<void(int)>& task) {
   static Pool& pool = *new Pool;  // never destroyed, as its threads wait on it to the end

@@ -7,6 +7,7 @@ namespace ctree {
 
 // How many threads the calling thread's later work may use, itself included.
 void set_threads(int count);
+int allowed_threads();
 
 // Calls `task` for each of 0 to count - 1, on several threads if `flops` repays waking them.
 // Tasks must not throw, and their results must not depend on which thread runs them.
