@@ -1,14 +1,15 @@
 """AdamW, and SOAP (Vyas et al. 2024): AdamW in the eigenbasis of each weight matrix's gradients.
 
 SOAP fits networks of our size in far fewer updates. This is its one-sided form, which rotates the
-rows alone: an Mlp's inputs. That costs half as much, and learns as well. It is written here, not
-imported, because it must see the layers inside an Mlp's flat parameter, in few torch calls.
+rows alone, and a linear layer is read with its inputs as rows. That costs half as much, and learns
+as well. It is written here, not imported, because it must see the layers inside an Mlp's flat
+parameter, in few torch calls.
 """
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -24,14 +25,19 @@ _BASIS_EVERY, _FIRST_BASIS = 50, 9
 _WARM_UP = 20  # updates
 
 
+class _Place(NamedTuple):
+    owner: nn.Parameter
+    start: int
+    shape: tuple[int, int]
+    transposed: bool = False  # stored column by column
+
+
 class _Matrix:
     """A part of one parameter. Its rotated gradient and moments are views of the optimiser's."""
 
-    def __init__(
-        self, owner: nn.Parameter, start: int, buffers: Sequence[Tensor], rotate: bool
-    ) -> None:
-        self.rotated, self.mean, self.square = buffers
-        self.owner, self._start = owner, start
+    def __init__(self, place: _Place, buffers: Tensor, rotate: bool) -> None:
+        self.rotated, self.mean, self.square = (buffer.view(place.shape) for buffer in buffers)
+        self._place, self.owner = place, (owner := place.owner)
         self.weights = self.view_of(owner.detach())
         self.rotates = rotate and min(self.weights.shape) > 1 and len(self.weights) <= _WIDEST_BASIS
         size = len(self.weights) * self.rotates
@@ -39,8 +45,9 @@ class _Matrix:
         self.basis = torch.eye(size, device=owner.device)
 
     def view_of(self, tensor: Tensor) -> Tensor:
-        shape = self.rotated.shape
-        return tensor.as_strided(shape, (shape[1], 1), tensor.storage_offset() + self._start)
+        _, start, shape, transposed = self._place
+        steps = (1, shape[0]) if transposed else (shape[1], 1)
+        return tensor.as_strided(shape, steps, tensor.storage_offset() + start)
 
     def take_gradient(self, measure: bool, renew: bool) -> None:
         if self.owner.grad is None:
@@ -58,7 +65,9 @@ class _Matrix:
 
     def descend(self, rate: float, kept: float) -> None:
         """By the direction that now stands in `rotated`."""
-        if self.rotates:
+        if self.rotates and self._place.transposed:
+            add_product(self.weights.T, self.rotated.T, self.basis.T, kept, -rate)
+        elif self.rotates:
             add_product(self.weights, self.basis, self.rotated, kept, -rate)
         else:
             self.weights.mul_(kept).add_(self.rotated, alpha=-rate)
@@ -86,15 +95,13 @@ class Optimiser:
         scales = (lr_scales or {}).items()
         self._scales = {one: scale for module, scale in scales for one in module.parameters()}
         places = list(_matrices(nn.ModuleList(modules)))
-        self._parameters = list(dict.fromkeys(owner for owner, *_ in places))
-        sizes = [math.prod(shape) for *_, shape in places]
+        self._parameters = list(dict.fromkeys(place.owner for place in places))
+        sizes = [math.prod(place.shape) for place in places]
         self._buffers = torch.zeros(3, sum(sizes), device=self._parameters[0].device)
         soap = config.optim_type == "SOAP"
         self._matrices = [
-            _Matrix(owner, start, [buffer.view(shape) for buffer in buffers], soap)
-            for (owner, start, shape), buffers in zip(
-                places, self._buffers.split(sizes, 1), strict=True
-            )
+            _Matrix(place, buffers, soap)
+            for place, buffers in zip(places, self._buffers.split(sizes, 1), strict=True)
         ]
         self._epsilon, self._square_decay = epsilon, 0.99 if soap else 0.999
         self._warm_up = _WARM_UP if soap else 1
@@ -152,18 +159,21 @@ class Optimiser:
         return [self._buffers[1:], *(t for one in rotating for t in (one.covariance, one.basis))]
 
 
-def _matrices(module: nn.Module) -> Iterator[tuple[nn.Parameter, int, tuple[int, int]]]:
-    """Each parameter, a start in it, and a shape. An Mlp's layer has its biases as its last row."""
+def _matrices(module: nn.Module) -> Iterator[_Place]:
+    """An Mlp's layer has its biases as its last row."""
+    linear = {part.weight for part in module.modules() if isinstance(part, nn.Linear)}
     layers = {part.flat: part.sizes for part in module.modules() if isinstance(part, Mlp)}
     for parameter in module.parameters():
         if not (parameter.requires_grad and parameter.numel()):
             continue
         parameter.data = parameter.data.contiguous()
-        if parameter not in layers:
+        if parameter in layers:
+            start = 0
+            for inputs, outputs in pairwise(layers[parameter]):
+                yield _Place(parameter, start, (inputs + 1, outputs))
+                start += (inputs + 1) * outputs
+        elif parameter in linear:
+            yield _Place(parameter, 0, (parameter.shape[1], len(parameter)), transposed=True)
+        else:
             rows = len(parameter) if parameter.ndim > 1 else 1
-            yield parameter, 0, (rows, parameter.numel() // rows)
-            continue
-        start = 0
-        for inputs, outputs in pairwise(layers[parameter]):
-            yield parameter, start, (inputs + 1, outputs)
-            start += (inputs + 1) * outputs
+            yield _Place(parameter, 0, (rows, parameter.numel() // rows))

@@ -34,18 +34,20 @@ def test_adamw_equals_torchs():
 
 
 @pytest.mark.parametrize("shape", [(5, 3), (3, 5), (700, 3), (3, 700)])
-def test_soap_steps_evenly_along_each_left_singular_vector_of_a_steady_gradient(shape):
+@pytest.mark.parametrize("linear", [True, False])
+def test_soap_steps_evenly_along_each_left_singular_vector_of_a_steady_gradient(shape, linear):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
     gradient = left * torch.tensor([3.0, 1.0, 0.2]) @ right
-    layer = nn.Linear(*shape[::-1], bias=False)
+    layer = nn.Linear(*shape, bias=False) if linear else nn.Embedding(*shape)
+    weight = layer.weight.T if linear else layer.weight  # inputs as rows, as in an Mlp
     optimiser = Optimiser([layer], options(learning_rate=0.01, weight_decay=0), epsilon=1e-5)
     for _ in range(800):
-        before = layer.weight.detach().clone()
-        optimiser.step([(layer.weight * gradient).sum()])
+        before = weight.detach().clone()
+        optimiser.step([(weight * gradient).sum()])
     # Rows too many for a basis keep their axes, and so get the gradient's signs, as in Adam.
     expected = gradient.sign() if shape[0] == 700 else left @ right.sign()
-    close = torch.isclose((before - layer.weight) / 0.01, expected, atol=0.1)
+    close = torch.isclose((before - weight) / 0.01, expected, atol=0.1)
     assert close.float().mean() > 0.95
 
 
