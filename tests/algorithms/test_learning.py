@@ -27,7 +27,8 @@ def last_return(folder):
     [(1e-4, 0, {}), (1e6, 0, {}), (10, -20, {}), (1, 0, PUBLISHED)],
 )
 def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
-    team = learn(partial(toys.Bandit, scale, shift), tmp_path, 8000, options)
+    # A shift puts the peak's last few percent inside one bin, and the model fits that last.
+    team = learn(partial(toys.Bandit, scale, shift), tmp_path, 20_000 if shift else 8000, options)
     assert team.act(ZERO) == pytest.approx(0.7, abs=0.1)
     assert team.act(ZERO, search=False) == pytest.approx(0.7, abs=0.12)
 
