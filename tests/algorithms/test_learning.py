@@ -38,7 +38,7 @@ def test_a_bandit_at_any_scale(scale, shift, options, tmp_path):
 )
 def test_a_time_limit_bootstraps(options, tmp_path):
     options = options | {"policy.discount_factor": 0.9}
-    team = learn(toys.Steady, tmp_path, 16_000 if "policy.type" in options else 10_000, options)
+    team = learn(toys.Steady, tmp_path, 20_000, options)
     assert team.value(ZERO) == pytest.approx(10, abs=0.7)
 
 

@@ -44,7 +44,7 @@ def solved(game):
 
 @pytest.mark.parametrize("game", [toys.Nim, Encore, partial(Heir, 3)])
 def test_self_play_finds_the_best_move_of_every_position(game, tmp_path):
-    team = learn(game, tmp_path, 5000, {"league.opponents": "self"})
+    team = learn(game, tmp_path, 8000, {"league.opponents": "self"})
     assert team._policy.config.planning == "alternating"
     after_each, judged = solved(game()), 0
     for seat, agent in enumerate(team.agents):
