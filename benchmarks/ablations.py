@@ -74,6 +74,9 @@ MECHANISMS = {
     "two_values": Mechanism("One value", constants={"learner.CAUTIOUS": False}),
     "slow_policy": Mechanism("A full policy step", constants={"learner.POLICY_LR_SCALE": 1}),
     "reconstruction": Mechanism("No reconstruction", constants={"loss.RECONSTRUCTION_WEIGHT": 0}),
+    "bins": Mechanism(
+        "31 value bins", {"policy.model.value_support_size": 31}, tasks=("hopper", "ant")
+    ),
     "noise_cap": Mechanism("Noise up to 1.5", {"policy.model.max_std": 1.5}, tasks=_LARGE),
     "kept_mean": Mechanism("No pull to the centre", constants={"loss.KEPT_MEAN": 1}, tasks=_LARGE),
     "held": Mechanism("No held actions", {}, {"exploration.RANDOM_EPISODES": 0}, SPARSE),

@@ -27,7 +27,7 @@ ROOT, FIRST_RELEASE = Path(__file__).resolve().parent.parent, "f6756b5"
 # The first release's work for each step.
 WORK = {"policy.batch_size": 256, "policy.replay_ratio": 0.125, "policy.num_unroll_steps": 2}
 WORK |= {"policy.num_simulations": 16, "policy.model.hidden_size": 64}
-WORK |= {"policy.model.latent_state_dim": 32}
+WORK |= {"policy.model.latent_state_dim": 32, "policy.model.value_support_size": 31}
 WALKER = {"env.observe": "state", "max_env_step": 40_000}
 HOPPER = "zoo/multiagent_mujoco/config/hopper_sez_ma_config.py"
 
