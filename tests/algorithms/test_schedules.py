@@ -104,6 +104,20 @@ def test_the_greatest_deviation_goes_by_the_joints_and_the_mean(joints, options,
     assert std[0].tolist() == pytest.approx([expected] * joints)
 
 
+@pytest.mark.parametrize(
+    ("env", "options", "bins"),
+    [
+        (toys.Bandit, {}, 101),
+        (toys.OddCouple, {}, 101),
+        (toys.Convention, {}, 31),
+        (toys.Convention, {"policy.model.value_support_size": 7}, 7),
+    ],
+)
+def test_values_have_fewer_bins_where_all_actions_are_discrete(env, options, bins):
+    models = setup_of(env, options).build_policy().models
+    assert {len(model.value_support.bins) for model in models} == {bins}
+
+
 def test_a_greatest_deviation_below_the_least_is_refused():
     with pytest.raises(InputError, match=r"max_std must be at least its min_std, 0\.1"):
         setup_of(toys.Bandit, {"policy.model.max_std": 0.05})

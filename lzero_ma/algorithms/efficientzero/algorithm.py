@@ -65,6 +65,7 @@ class Algorithm(base.Algorithm):
         fitting = min(10**6, int(DEFAULT_BUFFER_BYTES / row_bytes(spec, fields)))
         return sizes | {
             "policy.model.frame_stack_num": 3 if hidden else 1,
+            "policy.model.value_support_size": 101 if spec.any_continuous else 31,
             "policy.model.max_std": max(2 * least_std, JOINT_NOISE / (joints or 1)),
             "policy.planning": planning,
             "policy.policy_entropy_weight": 0.0,

@@ -37,7 +37,9 @@ class ModelConfig(common.ModelConfig):
         4096,
         search=True,
     )
-    value_support_size: int = option(101, "Bins of the value head.", 3, 2001)
+    value_support_size: int = option(
+        None, "Bins of the value head. None: 101, but 31 where all actions are discrete.", 3, 2001
+    )
     reward_support_size: int = option(15, "Bins of the reward head.", 3, 2001)
     min_std: float = option(
         0.1, "Least deviation of a continuous policy, before its squash.", 1e-3, 1

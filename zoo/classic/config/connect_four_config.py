@@ -4,7 +4,7 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="classic/connect_four-v3"),
-    policy=dict(batch_size=128, model=dict(value_support_size=31)),  # a game has few results
+    policy=dict(batch_size=128),
     league=dict(opponents="self"),
     eval=dict(episodes=100),
     max_env_step=500_000,

@@ -4,7 +4,6 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="classic/tictactoe-v3"),
-    policy=dict(model=dict(value_support_size=31)),  # a game has few results
     league=dict(opponents="self"),
     eval=dict(episodes=100),
     max_env_step=150_000,
