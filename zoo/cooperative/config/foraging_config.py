@@ -4,8 +4,13 @@ from easydict import EasyDict
 
 main_config = EasyDict(
     env=dict(env_id="Foraging-8x8-2p-2f-coop-v3", common_reward=True),
-    # Episodes are short, and two agents who both hold still would do so for ever.
-    policy=dict(planning="joint", discount_factor=0.9, eval_temperature=1),
+    policy=dict(
+        planning="joint",
+        discount_factor=0.9,  # episodes are short
+        eval_temperature=1,  # two agents who both hold still would do so for ever
+        # Each agent sees the whole field, and rewards are too rare to fill many bins.
+        model=dict(frame_stack_num=1, value_support_size=11),
+    ),
     eval=dict(every_env_steps=50_000, episodes=100),
     max_env_step=500_000,
 )
