@@ -106,7 +106,7 @@ BODIES = {
     "ant": _body(
         "Ant 4x2", "ant_4x2", "5,900", "Ant-v5", mappo=(0.99, 1_600_000), methods=_ALSO_WIDE
     ),
-    "humanoid": _body("Humanoid 9\\|8", "humanoid", "", "", methods=(CONTROL,)),
+    "humanoid": _body("Humanoid 9\\|8", "humanoid", "", "", methods=(CONTROL, "wide")),
     "lunarlander": Task(
         "LunarLanderContinuous",
         "configs/lunarlander_cont_sez_config.py",

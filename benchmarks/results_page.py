@@ -150,7 +150,7 @@ def mechanism_tables() -> dict[str, str]:
 
 def page() -> str:
     curves = [c for name, task in TASKS.items() for m in task.methods for c in read_method(name, m)]
-    cpus = " or ".join(sorted({curve.facts["cpu"] for curve in curves}))
+    cpus = " and ".join(sorted({curve.facts["cpu"] for curve in curves}))
     tables = body_tables() | team_tables() | unscripted_tables() | mechanism_tables()
     template = (Path(__file__).parent / "results_template.md").read_text("utf-8")
     return Template(template).substitute(tables, cpus=cpus)
