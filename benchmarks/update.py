@@ -1,4 +1,4 @@
-"""One update's time on one core, and its share of that core's matrix rate, at two widths.
+"""One update's time, its share of a core's matrix rate, and its serial share, at two widths.
 
     python benchmarks/update.py [--compile]
 
@@ -15,6 +15,7 @@ import torch
 from timing import matrix_rate, update_flops
 
 import lzero_ma
+from lzero_ma import ctree
 from lzero_ma.algorithms.efficientzero.gradients import Gradients
 from lzero_ma.nn import fused, mlp, support
 from lzero_ma.nn.optimiser import Optimiser
@@ -69,6 +70,11 @@ if __name__ == "__main__":
         ours = milliseconds(gradients, batch)
         share = 1e-6 * update_flops(gradients._model) / ours / rate
         print(f"width {width}: {ours:.2f} ms, {share:.0%} of the matrix rate", flush=True)
+        ctree.set_threads(2)
+        shared = milliseconds(gradients, batch)
+        ctree.set_threads(1)
+        # By Amdahl's law, two threads take (1 + serial) / 2 of one thread's time.
+        print(f"  two threads: {shared:.2f} ms, a serial share of {2 * shared / ours - 1:.0%}")
         for compiled in wanted:
             name = "torch.compile" if compiled else "plain torch"
             print(f"  {name} takes {in_torch(gradients, batch, compiled) / ours:.2f} times as long")
