@@ -47,12 +47,11 @@ class Curve:
 
 _OWN_ACTION = {"policy.teammates": "ignore"}
 _INDEPENDENT = _OWN_ACTION | {"env.observe": "local", "policy.share_parameters": False}
+_DEFAULT_WIDTH = {"policy.model.hidden_size": 128, "policy.model.latent_state_dim": 64}
 _MAPPO = {"policy.type": "mappo", "policy.model.hidden_size": 128, "eval.every_env_steps": 100_000}
 METHODS = {
     CONTROL: Method("planner", {}),
-    "wide": Method(
-        "256 wide", {"policy.model.hidden_size": 256, "policy.model.latent_state_dim": 128}
-    ),
+    "wide": Method("256 wide", {}),
     "mappo": Method("MAPPO", _MAPPO, True),
     "sac": Method("SAC", {}, True),
     "own_action": Method("own-action", _OWN_ACTION),
@@ -122,7 +121,7 @@ TEAMS = {
     ),
     "simple_spread": _team("`simple_spread`", "simple_spread", mappo=(0.9, 1_000_000)),
 }
-# Each beside the script for another split of its body.
+# Each beside another split of its body.
 SPLITS = {
     "halfcheetah_6x1": _unscripted("mamujoco:HalfCheetah-6x1", 200_000, "halfcheetah"),
     "ant_2x4": _unscripted("mamujoco:Ant-2x4", 200_000, "ant"),
@@ -139,6 +138,8 @@ TASKS = BODIES | TEAMS | SPLITS | OTHERS
 def options_of(task_name: str, method_name: str) -> dict[str, Any]:
     task, method = TASKS[task_name], METHODS[method_name]
     options = {"workers.count": 0} | task.options | method.options
+    if method_name == CONTROL and "wide" in task.methods:  # the script is the wide one
+        options |= _DEFAULT_WIDTH
     if method.timed:
         discount, env_steps = task.mappo
         options |= {"max_env_step": 10**9, "max_minutes": task.minutes}

@@ -75,7 +75,8 @@ def body_tables() -> dict[str, str]:
     for name, task in BODIES.items():
         for method in (one for one in task.methods if one in (CONTROL, "wide")):
             runs = read_method(name, method)
-            label = task.label if method == CONTROL else f"{task.label}, {METHODS[method].label}"
+            width = "default width" if method == CONTROL else METHODS[method].label
+            label = f"{task.label}, {width}" if "wide" in task.methods else task.label
             found = returns(runs, limit=200_000), returns(runs)
             planner.append([label, steps(runs), minutes(runs), *found, task.reference])
         if task.body:
@@ -118,7 +119,7 @@ def unscripted_tables() -> dict[str, str]:
         runs = read_method(name, CONTROL)
         others.append([task.label, steps(runs), returns(runs), task.reference])
     return {
-        "splits": table(["Environment", "At 200k", "The script at 200k"], splits),
+        "splits": table(["Environment", "At 200k", "The other split, at the same width"], splits),
         "others": table(["Environment", "Env steps", "Return", "Random play"], others),
     }
 

@@ -3,7 +3,7 @@
 from lzero_ma.cli import train_script
 from lzero_ma.zoo.multiagent_mujoco.config import configs_for
 
-main_config, create_config = configs_for("HalfCheetah-6x1")
+main_config, create_config = configs_for("HalfCheetah-6x1", wide=True)
 
 if __name__ == "__main__":
     train_script(main_config, create_config)
